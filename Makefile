@@ -1,0 +1,36 @@
+PYTHON ?= python3
+UV := .tools/bin/uv
+INSTALL := $(UV) pip install --quiet --python .venv --compile-bytecode --constraint requirements.lock
+
+.PHONY: demo test lint lock
+
+demo: .venv/demo-installed
+	.venv/bin/xgen demo
+
+test: .venv/all-installed
+	.venv/bin/pytest
+
+lint: .venv/all-installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+lock: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group dev pyproject.toml --output-file requirements.lock
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+.venv: | $(UV)
+	$(UV) venv --quiet --python .tools/bin/python .venv
+
+.venv/demo-installed: pyproject.toml requirements.lock | .venv
+	$(INSTALL) --editable '.[demo]'
+	touch $@
+
+.venv/all-installed: pyproject.toml requirements.lock | .venv
+	$(INSTALL) --editable '.[demo,postgres,celery,s3]' --group dev
+	touch $@

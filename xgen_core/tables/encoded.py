@@ -1,0 +1,44 @@
+"""Protected rows as numbers: all that engines and metrics ever see of a table."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One number or category that stands for a source column, or for a part of one.
+
+    A category's values are the codes 0 to `labels - 1`, and null is one of them. A number's values lie between `low`
+    and `high`, on multiples of `step` unless that is 0, and null is NaN.
+    """
+
+    name: str
+    column: str
+    labels: int = 0
+    step: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+
+    @property
+    def categorical(self) -> bool:
+        return self.labels > 0
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """`values[j]` holds feature `j` for every row. Rows with the same number in `subjects` are one person's."""
+
+    features: tuple[Feature, ...]
+    values: Floats
+    subjects: Integers
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    def take(self, rows: Integers | NDArray[np.bool_]) -> "Encoded":
+        return replace(self, values=np.ascontiguousarray(self.values[:, rows]), subjects=self.subjects[rows])
