@@ -1,0 +1,68 @@
+"""What the gate decided, and why. It is stored and shown, so nothing here may hold a cell value."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+# The other checks' figures are attack results or counts, which recipients don't get.
+FIGURES_FOR_RECIPIENTS = frozenset({"dcr", "detection", "collapse"})
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Finding(_Record):
+    """One part of a check, such as a single expectation. For the approver only."""
+
+    title: str
+    passed: bool
+    note: str = ""
+
+
+class Check(_Record):
+    """One check on one table. `low` and `high` bound `value` at 95%; `advice` says what to try after a failure."""
+
+    table: str
+    name: str
+    title: str
+    passed: bool
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    limit: str = ""
+    advice: str = ""
+    meaning: str = ""
+    unit: Literal["score", "share", "count"] = "score"
+    findings: list[Finding] = []
+
+
+class Verdict(_Record):
+    format: Literal[1] = 1
+    checks: list[Check]
+
+    @property
+    def passed(self) -> bool:
+        """A verdict with no checks has shown nothing, so it doesn't pass."""
+        return bool(self.checks) and not self.failures
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if not check.passed]
+
+    @classmethod
+    def combine(cls, verdicts: Iterable["Verdict"]) -> "Verdict":
+        """All the tables' checks. An empty verdict among them still blocks."""
+        nothing = Check(table="", name="checks", title="Checks ran", passed=False, advice="A table was not checked.")
+        return cls(checks=[check for verdict in verdicts for check in verdict.checks or [nothing]])
+
+    def for_recipients(self) -> dict[str, Any]:
+        """Allow-listed fields only: no advice, findings, attack results or counts."""
+        always = {"table", "name", "title", "passed", "limit", "meaning"}
+        with_figures = always | {"value", "low", "high", "unit"}
+        checks = [
+            check.model_dump(include=with_figures if check.name in FIGURES_FOR_RECIPIENTS else always)
+            for check in self.checks
+        ]
+        return {"passed": self.passed, "checks": checks}
