@@ -1,0 +1,100 @@
+"""Hashes, versioned records and atomic, owner-only writes."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, Self
+from uuid import uuid4
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from xgen_core.errors import Refused
+
+
+def canonical(value: object) -> bytes:
+    """The one spelling of a JSON value, so that equal values have equal hashes."""
+    return json.dumps(value, sort_keys=True, indent=1, allow_nan=False).encode() + b"\n"
+
+
+def hash_value(value: object) -> str:
+    return hashlib.sha256(canonical(value)).hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_files(folder: Path) -> dict[str, str]:
+    return {path.relative_to(folder).as_posix(): hash_file(path) for path in folder.rglob("*") if path.is_file()}
+
+
+def private_folder(path: Path) -> Path:
+    if not path.parent.exists():
+        private_folder(path.parent)
+    path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """An owner-only folder for unfinished work, gone afterwards unless it was renamed."""
+    folder = private_folder(parent / f".unfinished-{uuid4().hex}")
+    try:
+        yield folder
+    finally:
+        remove(folder)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A path to write to. It becomes `path`, whole and owner-only, if the block succeeds."""
+    with scratch(path.parent) as folder:
+        draft = folder / path.name
+        yield draft
+        draft.chmod(0o600)
+        flush(draft)
+        draft.replace(path)
+    flush(path.parent)
+
+
+def write_private(path: Path, content: bytes) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(content)
+
+
+class Record(BaseModel):
+    """Stored JSON, which carries the version of its format."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    format: Literal[1] = 1
+
+    def to_bytes(self) -> bytes:
+        return canonical(json.loads(self.model_dump_json()))
+
+    def save(self, path: Path) -> None:
+        write_private(path, self.to_bytes())
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            raise Refused(f"{path}: missing, damaged or from another version of xgen. Start a new run.") from None

@@ -1,0 +1,104 @@
+"""One append-only, hash-chained ledger per release: the only state that approval, publishing and history trust."""
+
+import json
+from datetime import UTC, datetime
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import AwareDatetime, Field, TypeAdapter
+
+from xgen_core.errors import Refused
+from xgen_core.release.files import Record, hash_value, write_private
+from xgen_core.release.manifest import Manifest, Via
+from xgen_core.release.spec import Spec
+from xgen_core.release.store import Store
+
+_START = "0" * 64
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Event(Record):
+    digest: str
+    at: AwareDatetime = Field(default_factory=now)
+
+
+class Offered(Event):
+    """A run put a candidate forward. A rerun on unchanged input offers the same digest again."""
+
+    kind: Literal["candidate"] = "candidate"
+    run_id: str
+    triggered_by: str | None
+    inputs: str
+    terms: str
+    expires: AwareDatetime
+
+
+class Judged(Event):
+    kind: Literal["verdict"] = "verdict"
+    passed: bool
+    failed: list[str]
+
+
+class Decision(Event):
+    kind: Literal["decision"] = "decision"
+    approve: bool
+    by: str
+    via: Via
+    reason: str
+    self_approval: bool
+
+
+class Published(Event):
+    kind: Literal["publication"] = "publication"
+    manifest: Manifest
+
+
+AnyEvent = Annotated[Offered | Judged | Decision | Published, Field(discriminator="kind")]
+Kind = TypeVar("Kind", bound=Event)
+_EVENT: TypeAdapter[AnyEvent] = TypeAdapter(AnyEvent)
+
+
+class Ledger:
+    """The events as they stood when read. To append, read it while holding the release's lock."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.path = Store(spec.project).folder(spec.name) / "ledger.jsonl"
+        self.events: list[Event] = []
+        self.head = _START
+        self._by_digest: dict[str, list[Event]] = {}
+        self._lines = self.path.read_bytes().splitlines() if self.path.exists() else []
+        for number, line in enumerate(self._lines, 1):
+            if not self._follows(line):
+                raise Refused(f"{self.path}: line {number} is damaged or out of place. Restore it from a backup.")
+
+    def of(self, kind: type[Kind], digest: str | None = None) -> list[Kind]:
+        events = self.events if digest is None else self._by_digest.get(digest, [])
+        return [event for event in events if isinstance(event, kind)]
+
+    def last(self, kind: type[Kind], digest: str | None = None) -> Kind | None:
+        return next(reversed(self.of(kind, digest)), None)
+
+    def append(self, *events: Event) -> None:
+        for event in events:
+            body = event.model_dump(mode="json")
+            link = {"previous": self.head, "hash": hash_value([self.head, body]), "event": body}
+            self._lines.append(json.dumps(link).encode())
+            self._remember(event, hash_value([self.head, body]))
+        # Replacing the file means that neither a crash nor a full disk can leave half an event.
+        write_private(self.path, b"\n".join(self._lines) + b"\n")
+
+    def _follows(self, line: bytes) -> bool:
+        try:
+            link = json.loads(line)
+            chained = link["previous"] == self.head and link["hash"] == hash_value([self.head, link["event"]])
+            self._remember(_EVENT.validate_python(link["event"]), link["hash"])
+        except (ValueError, KeyError, TypeError):
+            return False
+        return bool(chained)
+
+    def _remember(self, event: Event, head: str) -> None:
+        self.events.append(event)
+        self._by_digest.setdefault(event.digest, []).append(event)
+        self.head = head

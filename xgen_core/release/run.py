@@ -1,0 +1,128 @@
+"""One run of a release: its folder in the store, held to the terms that it started with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from xgen_core.errors import InputError, Refused
+from xgen_core.release.candidate import Candidate
+from xgen_core.release.files import Record, hash_value, remove
+from xgen_core.release.ledger import Ledger, Offered
+from xgen_core.release.spec import Spec
+from xgen_core.release.store import Store
+from xgen_core.release.terms import Terms
+
+
+class Start(Record):
+    run_id: str
+    triggered_by: str | None
+    terms: Terms
+
+
+class Extraction(Record):
+    """What a run read. Its presence says that every table's extract is whole."""
+
+    content_hashes: dict[str, str]
+    inputs: str
+    previous: str | None
+    unchanged: bool
+
+
+@dataclass(frozen=True)
+class TableFiles:
+    """A table's confidential working files. Each stage writes its last file last, as the sign that it is done."""
+
+    folder: Path
+
+    @property
+    def extract(self) -> Path:
+        return self.folder / "extract.parquet"
+
+    @property
+    def rows(self) -> Path:
+        return self.folder / "rows.npz"
+
+    @property
+    def prepared(self) -> Path:
+        return self.folder / "prepared.json"
+
+    @property
+    def model(self) -> Path:
+        return self.folder / "model.xgen"
+
+    @property
+    def sample(self) -> Path:
+        return self.folder / "sample"
+
+
+@dataclass(frozen=True)
+class Run:
+    spec: Spec
+    store: Store
+    folder: Path
+    id: str
+    triggered_by: str | None
+    terms: Terms
+
+    @classmethod
+    def open(cls, spec: Spec, run_id: str, *, triggered_by: str | None = None) -> "Run":
+        """Starts the run, or resumes it with the terms and the trigger that it first had."""
+        store, terms = Store(spec.project), Terms.of(spec)
+        if store.root.is_relative_to(spec.destination.parent) or spec.destination.is_relative_to(store.root):
+            raise InputError(
+                f"{spec.path.name}: publish.to: overlaps the confidential store. Publish to a folder of its own."
+            )
+        # Run ids are free text, so they never become part of a path.
+        folder = store.folder(spec.name) / "runs" / hash_value(run_id)[:24]
+        with store.lock(spec.name):
+            if not (folder / "start.json").exists():
+                Start(run_id=run_id, triggered_by=triggered_by, terms=terms).save(folder / "start.json")
+            folder.touch()  # Retention counts from a run's last use.
+        start = Start.load(folder / "start.json")
+        run = cls(spec, store, folder, run_id, start.triggered_by or triggered_by, start.terms)
+        run.hold(spec)
+        return run
+
+    def hold(self, spec: Spec) -> None:
+        if Terms.of(spec).sha256 != self.terms.sha256:
+            raise Refused(f"{spec.path.name}: the spec or a suite changed after this run started. Start a new run.")
+
+    @property
+    def work(self) -> Path:
+        return self.folder / "work"
+
+    @property
+    def extraction_path(self) -> Path:
+        return self.folder / "extraction.json"
+
+    def table(self, name: str) -> TableFiles:
+        return TableFiles(self.work / name)
+
+    def extraction(self) -> Extraction:
+        return Extraction.load(self.needs(self.extraction_path, "extract"))
+
+    def needs(self, path: Path, stage: str) -> Path:
+        if not path.exists():
+            raise Refused(f"{self.spec.name}: this run has no output from {stage}. Run that stage, or start a new run.")
+        return path
+
+    def seed(self, table: str, stage: str) -> int:
+        """Derived anew each time and never stored: whoever knew it could rerun with and without a person."""
+        content = self.extraction().content_hashes[table]
+        return int.from_bytes(self.store.derive("seed", table, stage, content, self.terms.spec_sha256)[:16])
+
+    def digest(self) -> str | None:
+        """The run's candidate, once it has one. From then on no stage has anything left to compute."""
+        for offer in Ledger(self.spec).of(Offered):
+            if offer.run_id == self.id:
+                return offer.digest
+        if self.extraction_path.exists() and (extraction := self.extraction()).unchanged:
+            return extraction.previous
+        return None
+
+    def candidate(self) -> Candidate:
+        if digest := self.digest():
+            return Candidate.of(self.spec, digest)
+        raise Refused(f"{self.spec.name}: this run has no candidate, because its check has not finished. Run it.")
+
+    def discard_work(self) -> None:
+        remove(self.work)

@@ -1,0 +1,218 @@
+"""The spec: one YAML file that says what a release reads, how it is judged, who approves it and where it goes."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from croniter import croniter  # type: ignore[import-untyped]
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    PrivateAttr,
+    ValidationError,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from xgen_core.errors import InputError
+from xgen_core.gate.limits import Limits
+from xgen_core.release.spec_file import explain, read_document
+from xgen_core.settings import Settings
+from xgen_core.tables.options import TableOptions
+
+MAX_ROWS = 100_000_000
+
+_PRESETS = ("@once", "@hourly", "@daily", "@weekly", "@monthly", "@quarterly", "@yearly")
+_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+
+
+def _safe_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,63}", name) or len(name.encode()) > 200:
+        raise ValueError("can't be used as a file name. Use up to 64 letters, digits, `_` and `-`, not `-` first.")
+    return name
+
+
+def _local_path(path: str) -> str:
+    if "://" in path or "\0" in path:
+        raise ValueError("must be a local path, not a URL. For a database, use `connection` in the source.")
+    return path
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    if len({name.casefold() for name in names}) < len(names):
+        raise ValueError("holds the same name twice, letter case aside. Give each name once.")
+    return names
+
+
+Text = Annotated[str, Field(min_length=1)]
+Name = Annotated[str, AfterValidator(_safe_name)]
+LocalPath = Annotated[Text, AfterValidator(_local_path)]
+
+
+class Source(Settings):
+    path: LocalPath | None = None
+    sheet: Text | None = None
+    connection: Text | None = None
+    table: Text | None = None
+    query: Text | None = None
+
+    @field_validator("connection")
+    @classmethod
+    def _is_a_name(cls, connection: str | None) -> str | None:
+        if connection and not re.fullmatch(r"[\w.-]+", connection):
+            raise ValueError("must be a connection's name. Put its URL in the variable XGEN_CONNECTION_<NAME>.")
+        return connection
+
+    @model_validator(mode="after")
+    def _names_one_table(self) -> Self:
+        if bool(self.path) == bool(self.connection):
+            raise ValueError("needs either `path` or `connection`. Give exactly one.")
+        if self.table and self.query:
+            raise ValueError("has both `table` and `query`. Keep one.")
+        if self.connection and not (self.table or self.query):
+            raise ValueError("doesn't say what to read from the connection. Add `table` or `query`.")
+        if self.sheet and (self.table or self.query):
+            raise ValueError("has `sheet`, which is for workbooks, beside `table` or `query`. Keep one.")
+        return self
+
+
+class Engine(Settings):
+    name: Literal["auto", "ar"] = "auto"
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("parameters")
+    @classmethod
+    def _leaves_safety_alone(cls, parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for key in ("random_state", "min_count"):
+            if key in parameters:
+                raise ValueError(f"`{key}` can't be set here. The store gives the seed, and the table `min_count`.")
+        return parameters
+
+
+class TableSpec(TableOptions):
+    source: Source
+    expectations: Name | None = None
+    engine: Engine = Engine()
+    target: Text | None = None
+    rows: int | None = Field(default=None, ge=1, le=MAX_ROWS, strict=True)
+
+    @field_validator("engine", mode="before")
+    @classmethod
+    def _expand_bare_name(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+
+class Approval(Settings):
+    approvers: Annotated[tuple[Text, ...], AfterValidator(_distinct)] = ()
+    required: int = Field(default=1, ge=1, strict=True)
+    timeout: timedelta = timedelta(days=7)
+
+    @field_validator("timeout", mode="before")
+    @classmethod
+    def _parse_timeout(cls, given: Any) -> timedelta:
+        match = re.fullmatch(r"(\d{1,9}) ?([wdhms])", str(given))
+        seconds = int(match[1]) * _SECONDS[match[2]] if match else 0
+        if not 0 < seconds <= 365 * _SECONDS["d"]:
+            raise ValueError("must be a time from 1s to 365d. Write a number and s, m, h, d or w, such as 7d.")
+        return timedelta(seconds=seconds)
+
+    @field_serializer("timeout")
+    def _spell_timeout(self, timeout: timedelta) -> str:
+        seconds = int(timeout.total_seconds())
+        return next(f"{seconds // _SECONDS[unit]}{unit}" for unit in "dhms" if seconds % _SECONDS[unit] == 0)
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.required > max(1, len(self.approvers)):
+            raise ValueError(
+                f"`required` is {self.required} but `approvers` names {len(self.approvers)}. Name more, or lower it."
+            )
+        return self
+
+
+class Publish(Settings):
+    to: LocalPath = "published"
+    formats: tuple[Literal["parquet", "csv"], ...] = ("parquet",)
+
+    @field_validator("formats")
+    @classmethod
+    def _includes_parquet(cls, formats: tuple[str, ...]) -> tuple[str, ...]:
+        # Parquet keeps the types, so it is the file that the gate judges and that other formats are made from.
+        return tuple(dict.fromkeys(("parquet", *formats)))
+
+
+class Spec(Settings):
+    name: Name
+    schedule: str | None = None
+    tables: dict[Name, TableSpec] = Field(min_length=1)
+    gate: Limits = Limits()
+    approval: Approval = Approval()
+    publish: Publish = Publish()
+
+    _path: Path = PrivateAttr()
+
+    @field_validator("schedule")
+    @classmethod
+    def _is_cron(cls, schedule: str | None) -> str | None:
+        if schedule is None or schedule in _PRESETS or _fires(schedule):
+            return schedule
+        raise ValueError('is not a cron schedule that ever fires. Write five fields, such as "0 3 1 * *", or @monthly.')
+
+    @field_validator("tables")
+    @classmethod
+    def _have_distinct_files(cls, tables: dict[str, TableSpec]) -> dict[str, TableSpec]:
+        _distinct(tuple(tables))
+        return tables
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def project(self) -> Path:
+        """The folder that holds `dags/`, or the spec's own folder if it lies elsewhere."""
+        return next((folder.parent for folder in self.path.parents[:2] if folder.name == "dags"), self.path.parent)
+
+    @property
+    def destination(self) -> Path:
+        """The folder of this release's versions."""
+        return (self.project / Path(self.publish.to).expanduser()).resolve() / self.name
+
+    @contextmanager
+    def placing_errors(self, table: str, setting: str = "") -> Iterator[None]:
+        """Gives an error from a lower layer its place in this spec."""
+        try:
+            yield
+        except InputError as error:
+            place = ".".join(filter(None, (f"{self.path.name}: tables", table, setting)))
+            names_a_setting = not setting and re.match(rf"({'|'.join(TableSpec.model_fields)})(:|\.\S)", str(error))
+            raise InputError(f"{place}{'.' if names_a_setting else ': '}{error}") from None
+
+
+def _fires(cron: str) -> bool:
+    try:
+        return len(cron.split()) == 5 and bool(croniter(cron).get_next())
+    except ValueError:
+        return False
+
+
+def load_spec(path: str | Path) -> Spec:
+    path = Path(path)
+    try:
+        spec = Spec.model_validate(read_document(path))
+    except ValidationError as error:
+        raise InputError(f"{path.name}: {explain(error)}") from None
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+    spec._path = path.parent.resolve() / path.name
+    return spec
+
+
+def spec_paths(project: str | Path) -> list[Path]:
+    found = (Path(project) / "dags" / "releases").glob("[!.]*")
+    return sorted(path for path in found if path.suffix.lower() in (".yaml", ".yml"))

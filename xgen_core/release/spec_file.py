@@ -1,0 +1,94 @@
+"""Reading a spec's YAML, and wording what is wrong with it as `place: cause. fix`."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from xgen_core.errors import InputError, suggest
+
+MAX_BYTES = 1_000_000
+MAX_NODES = 100_000
+
+_CREDENTIALS = re.compile(r"://[^\s/@:]*:[^\s@]*@|://\S*[?&;](password|pwd|token|secret|sig)=", re.IGNORECASE)
+_MAPPING = "must be a mapping. Write `key: value` pairs under it."
+_CAUSES = {
+    "missing": "is required. Add it.",
+    "string_type": "must be text. Put it in quotes.",
+    "dict_type": _MAPPING,
+    "model_type": _MAPPING,
+    "tuple_type": "must be a list. Write it as [first, second].",
+    "too_short": "is empty. Give at least one.",
+    "string_too_short": "is empty. Fill it in.",
+}
+
+
+def read_document(path: Path) -> Any:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"is over {MAX_BYTES:,} bytes, too large for a spec. Give the release's YAML file.")
+        return _parse(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"can't be read ({error.strerror}): {path}. Give the path of a spec.") from None
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own message quotes the line, which may hold a password.
+        mark = error.problem_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        raise InputError(f"{place}not valid YAML ({error.problem}). Check indentation and quotes.") from None
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise InputError("can't be read as YAML. Save it as UTF-8 text, with dates in quotes.") from None
+
+
+def _parse(content: bytes) -> Any:
+    loader = yaml.SafeLoader(content)
+    root = loader.get_single_node()
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError("is not a spec. A spec is a mapping with `name` and `tables`; `xgen init` drafts one.")
+    for count, (place, node) in enumerate(_walk(root, ())):
+        if count > MAX_NODES:
+            raise InputError(f"holds over {MAX_NODES:,} values. Split it into several releases.")
+        if isinstance(node, yaml.ScalarNode) and _CREDENTIALS.search(node.value):
+            raise InputError(
+                f"{'.'.join(place)}: holds a URL with credentials. Write `connection: NAME`, and put the URL in the "
+                "environment variable XGEN_CONNECTION_NAME or in an Airflow connection."
+            )
+    return loader.construct_document(root)  # type: ignore[no-untyped-call]
+
+
+def _walk(node: yaml.Node, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], yaml.Node]]:
+    """Every node with its place. Refuses repeated keys, and keeps keys such as `2024` or `no` as text."""
+    yield place, node
+    if isinstance(node, yaml.SequenceNode):
+        for index, item in enumerate(node.value):
+            yield from _walk(item, (*place, str(index)))
+    elif isinstance(node, yaml.MappingNode):
+        seen: set[str] = set()
+        for key, value in node.value:
+            line = key.start_mark.line + 1
+            if not isinstance(key, yaml.ScalarNode):
+                raise InputError(f"line {line}: a key must be text. Put it in quotes.")
+            yield place, key
+            if key.value in seen:
+                raise InputError(f"{'.'.join((*place, key.value))}: is given again on line {line}. Keep one.")
+            seen.add(key.value)
+            if key.tag != "tag:yaml.org,2002:merge":
+                key.tag = "tag:yaml.org,2002:str"
+            yield from _walk(value, (*place, key.value))
+
+
+def explain(error: ValidationError) -> str:
+    """The first fault only, because later ones are often its echo."""
+    fault = error.errors()[0]
+    place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
+    if fault["type"] == "literal_error":
+        cause = "unknown value. " + suggest(fault["input"], re.findall(r"'([^']*)'", fault["ctx"]["expected"]))
+    else:
+        cause = _CAUSES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+        if cause.startswith("Input should be"):
+            cause = f"must be{cause.removeprefix('Input should be')}. Change the value."
+    return f"{place}: {cause}" if place else cause
