@@ -1,0 +1,56 @@
+"""What the checks look at. Work that several of them need is done once, on first use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from xgen_core.errors import InputError
+from xgen_core.metrics.exposure import Exposure, random_targets, unusual_targets
+from xgen_core.metrics.neighbours import Gower
+from xgen_core.metrics.rows import Population
+from xgen_core.tables.encoded import Encoded
+from xgen_core.tables.preparation import Preparation
+
+
+@dataclass(frozen=True)
+class Evidence:
+    table: str
+    preparation: Preparation
+    train: Encoded
+    holdout: Encoded
+    frame: pd.DataFrame
+    suite: dict[str, Any] | None
+    expected_rows: int | None
+    target: str | None
+    seed: int
+    n_jobs: int | None
+
+    @cached_property
+    def synthetic(self) -> Encoded:
+        """The synthetic frame in the real rows' encoding, so that codes and scales agree."""
+        if not self.train.features:
+            raise InputError("every column is a key, a personal detail or free text. Declare one to be modelled.")
+        if not (len(self.train) and len(self.holdout) and len(self.frame)):
+            raise InputError("the training, held-out and synthetic tables all need rows.")
+        return self.preparation.encode(self.frame)
+
+    @cached_property
+    def population(self) -> Population:
+        return Population.of(self.train, self.holdout)
+
+    @cached_property
+    def gower(self) -> Gower:
+        return Gower.fit(self.train)
+
+    @cached_property
+    def exposure(self) -> Exposure:
+        targets = random_targets(self.population, seed=self.seed)
+        return Exposure.measure(self.population, targets, self.synthetic, self.gower, self.n_jobs)
+
+    @cached_property
+    def unusual_exposure(self) -> Exposure:
+        synthetic = self.synthetic
+        targets = unusual_targets(self.population, self.gower, seed=self.seed, n_jobs=self.n_jobs)
+        return Exposure.measure(self.population, targets, synthetic, self.gower, self.n_jobs)

@@ -1,0 +1,72 @@
+"""Checks that the synthetic table is whole, and that there is enough data to judge it."""
+
+from dataclasses import dataclass, field
+
+from xgen_core.gate.evidence import Evidence
+from xgen_core.gate.expectations import run_suite
+from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
+from xgen_core.gate.suites import draft_suite, protected_sample
+from xgen_core.gate.verdict import Finding
+from xgen_core.metrics.estimates import difference, proportion
+from xgen_core.metrics.rows import subject_count
+
+MIN_SYNTHETIC_ROWS = 100
+NULL_RATE_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Outcome:
+    passed: bool
+    value: float
+    limit: str
+    findings: list[Finding] = field(default_factory=list)
+
+    @classmethod
+    def all_of(cls, findings: list[Finding]) -> "Outcome":
+        passes = sum(finding.passed for finding in findings)
+        return cls(0 < passes == len(findings), passes, f"all {len(findings)}", findings)
+
+
+def columns(evidence: Evidence) -> Outcome:
+    """An extra column would be released unchecked. Its name isn't shown: in a file with no header, it is a cell."""
+    expected = [column.name for column in evidence.preparation.table_schema.columns]
+    given = list(evidence.frame.columns)
+    problems = [Finding(title=name, passed=False, note="missing") for name in expected if name not in given]
+    problems += [
+        Finding(title=f"Column {place + 1}", passed=False, note="repeated, or not in the source")
+        for place, name in enumerate(given)
+        if name not in expected or name in given[:place]
+    ]
+    return Outcome(not problems, len(given), f"the source's {len(expected)}", problems)
+
+
+def rows(evidence: Evidence) -> Outcome:
+    count, expected = len(evidence.frame), evidence.expected_rows
+    if expected is None or expected < MIN_SYNTHETIC_ROWS:
+        return Outcome(count >= MIN_SYNTHETIC_ROWS and expected is None, count, f"at least {MIN_SYNTHETIC_ROWS}")
+    return Outcome(count == expected, count, f"exactly {expected:,}")
+
+
+def null_rates(evidence: Evidence) -> Outcome:
+    """Most expectations skip nulls, so a column that had lost its values would pass them."""
+    real = protected_sample(evidence.preparation, evidence.train)
+    real_trials, made_trials = min(len(real), subject_count(evidence.train)), subject_count(evidence.synthetic)
+    findings = []
+    for name in real.columns:
+        expected, found = float(real[name].isna().mean()), float(evidence.frame[name].isna().mean())
+        gap = difference(proportion(found, made_trials), proportion(expected, real_trials))
+        close = gap.low <= NULL_RATE_TOLERANCE and gap.high >= -NULL_RATE_TOLERANCE
+        findings.append(Finding(title=name, passed=close, note=f"{found:.0%} empty; {expected:.0%} in real rows"))
+    return Outcome.all_of(findings)
+
+
+def expectations(evidence: Evidence) -> Outcome:
+    suite = evidence.suite
+    if suite is None:
+        suite = draft_suite(evidence.table, evidence.preparation, evidence.train)
+    return Outcome.all_of(run_suite(suite, evidence.frame))
+
+
+def holdout(evidence: Evidence) -> Outcome:
+    subjects = subject_count(evidence.holdout)
+    return Outcome(subjects >= MIN_HOLDOUT_SUBJECTS, subjects, f"at least {MIN_HOLDOUT_SUBJECTS}")

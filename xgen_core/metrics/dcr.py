@@ -1,0 +1,41 @@
+"""Distance to closest record: do synthetic rows lie nearer to the training rows than to strangers?"""
+
+import numpy as np
+
+from xgen_core.metrics.estimates import Estimate, clustered_error
+from xgen_core.metrics.neighbours import Gower
+from xgen_core.metrics.rows import sample_rows, sample_subjects, subject_numbers
+from xgen_core.tables.encoded import Encoded
+
+MAX_SYNTHETIC_ROWS = 10_000
+MAX_REAL_ROWS = 20_000
+FEWEST_CUTS, MOST_CUTS = 4, 32
+ROWS_IN_ALL_CUTS = 40_000
+# Distances that differ by float32's rounding alone are ties.
+TIE = 1e-7
+
+
+def dcr(train: Encoded, holdout: Encoded, synthetic: Encoded, *, seed: int, n_jobs: int | None = None) -> Estimate:
+    """min(1, twice the share of synthetic rows that are not nearer to train than to the holdout), with ties halved.
+
+    The larger real table would win by its size alone, so it is cut to the smaller one's. It is cut by subject, because
+    many rows of few people cover less ground than as many strangers, and several times, because one cut is noisy.
+    """
+    rng = np.random.default_rng(seed)
+    gower = Gower.fit(train)
+    queries = sample_rows(synthetic, MAX_SYNTHETIC_ROWS, rng)
+    smaller, larger = sorted([holdout, train], key=len)
+    # Thinning both at one rate keeps their rows per subject alike.
+    size = min(len(smaller), MAX_REAL_ROWS)
+    kept, larger = sample_rows(smaller, size, rng), sample_rows(larger, len(larger) * size // len(smaller), rng)
+
+    to_kept, nearest = gower.nearest(queries, kept, n_jobs=n_jobs)
+    cuts = int(np.clip(ROWS_IN_ALL_CUTS // size, FEWEST_CUTS, MOST_CUTS)) if len(larger) > size else 1
+    kept_wins = np.zeros(len(queries))
+    for _ in range(cuts):
+        lead = gower.nearest(queries, sample_subjects(larger, size, rng), n_jobs=n_jobs)[0] - to_kept
+        kept_wins += np.where(np.abs(lead) <= TIE, 0.5, lead > 0) / cuts
+
+    not_nearer_to_train = kept_wins if smaller is holdout else 1 - kept_wins
+    error = clustered_error(not_nearer_to_train, subject_numbers(kept)[nearest])
+    return Estimate.around(2 * float(not_nearer_to_train.mean()), 2 * error)

@@ -1,0 +1,59 @@
+"""Sampling, pooling and hashing of encoded rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pandas.util import hash_array
+
+from xgen_core.metrics.estimates import Flags
+from xgen_core.tables.encoded import Encoded, Integers
+
+HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Population:
+    """Training and held-out rows together. A generator that leaks nothing treats both alike."""
+
+    rows: Encoded
+    members: Flags
+
+    @classmethod
+    def of(cls, train: Encoded, holdout: Encoded) -> "Population":
+        trained, held_out = subject_numbers(train), subject_numbers(holdout)
+        subjects = np.concatenate([trained, held_out + len(train)])
+        rows = Encoded(train.features, np.hstack([train.values, holdout.values]), subjects)
+        return cls(rows, np.arange(len(rows)) < len(train))
+
+
+def subject_numbers(rows: Encoded) -> Integers:
+    """Each row's subject, renumbered from 0 without gaps."""
+    return np.unique(rows.subjects, return_inverse=True)[1].astype(np.int64)
+
+
+def subject_count(rows: Encoded) -> int:
+    return len(np.unique(rows.subjects))
+
+
+def choose(count: int, most: int, rng: np.random.Generator) -> Integers:
+    """At most `most` of the numbers below `count`, in order."""
+    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
+
+
+def sample_rows(rows: Encoded, most: int, rng: np.random.Generator) -> Encoded:
+    return rows if len(rows) <= most else rows.take(choose(len(rows), most, rng))
+
+
+def sample_subjects(rows: Encoded, size: int, rng: np.random.Generator) -> Encoded:
+    """`size` rows of randomly chosen subjects, each whole but perhaps the last."""
+    turns = rng.permutation(len(rows))[subject_numbers(rows)]
+    return rows.take(np.argsort(turns, kind="stable")[:size])
+
+
+def row_hashes(rows: Encoded) -> Integers:
+    """64 bits for each row, the same for rows with equal values."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for values in rows.values:
+        # Equal numbers can differ in their bits: -0.0 and the many NaNs.
+        hashes = hashes * HASH_MULTIPLIER + hash_array(np.where(np.isnan(values), np.inf, values + 0.0))
+    return hashes.view(np.int64)

@@ -1,0 +1,76 @@
+"""The verdict in brief: as Markdown for the approval form, and as a table for the terminal."""
+
+import re
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from xgen_core.gate.verdict import Check, Verdict
+from xgen_core.report import wording
+from xgen_core.report.context import ReportContext
+
+MOST_FINDINGS = 10
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# Also what would begin a Jinja tag, a bare link or a list.
+_MARKUP = re.compile(r"[\\`*_\[\]<>|{}~&#$@]|:(?=/)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)", re.IGNORECASE)
+
+
+def escape_markdown(text: str) -> str:
+    r"""Text that stays text in Markdown, in a table's cell and in a Jinja template.
+
+    >>> print(escape_markdown("a|b [c](d) {{ e }}"))
+    a\|b \[c\](d) \{\{ e \}\}
+    """
+    return _MARKUP.sub(r"\\\g<0>", _one_line(text).strip()).replace("{%", r"{\%")
+
+
+def _one_line(text: str) -> str:
+    return _CONTROL.sub(" ", text)
+
+
+def scorecard_markdown(context: ReportContext) -> str:
+    parts = []
+    for heading, lines, otherwise in wording.read_first(context):
+        parts += [f"**{heading}**", _bullets(lines) or otherwise]
+    parts.append(f"**{wording.headline(context.verdict)}**")
+    for table, checks in wording.by_table(context.verdict).items():
+        rows = ["| Check | Result | Value | Limit |", "| --- | --- | --- | --- |"]
+        for check in checks:
+            cells = check.title, wording.result(check), wording.figure(check), check.limit
+            rows.append(f"| {' | '.join(map(escape_markdown, cells))} |")
+        parts += [f"Table: {escape_markdown(table)}", "\n".join(rows)]
+    for heading, lines in ("What to try", _advice(context.verdict)), ("Notes", context.notes):
+        parts += [f"**{heading}**", _bullets(lines)] if lines else []
+    return "\n\n".join(parts) + "\n"
+
+
+def scorecard_table(verdict: Verdict) -> RenderableType:
+    parts: list[RenderableType] = []
+    for name, checks in wording.by_table(verdict).items():
+        table = Table("Check", "Result", "Value", "Limit", title=Text(_one_line(name)), title_justify="left")
+        for check in checks:
+            result = Text(wording.result(check), style="green" if check.passed else "bold red")
+            table.add_row(Text(check.title), result, Text(wording.figure(check)), Text(check.limit))
+        parts.append(table)
+    parts.append(Text(wording.headline(verdict), style="bold"))
+    return Group(*parts, *(Text(f"- {_one_line(line)}") for line in _advice(verdict)))
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {escape_markdown(line)}" for line in lines)
+
+
+def _advice(verdict: Verdict) -> list[str]:
+    """One line for the failed checks of a table that share their advice, then what failed within them."""
+    alike: dict[tuple[str, str], list[Check]] = {}
+    for check in verdict.failures:
+        alike.setdefault((check.table, check.advice), []).append(check)
+    lines = []
+    for (table, advice), checks in alike.items():
+        lines.append(f"{table}: {', '.join(check.title for check in checks)}. {advice}")
+        failed = [finding for check in checks for finding in check.findings if not finding.passed]
+        lines += [f"{table}: {finding.title} ({finding.note})" for finding in failed[:MOST_FINDINGS]]
+        if len(failed) > MOST_FINDINGS:
+            lines.append(f"{table}: {len(failed) - MOST_FINDINGS} more are in the report.")
+    return lines
