@@ -1,0 +1,1 @@
+"""Readers that turn files and SQL results into frames with exact types."""

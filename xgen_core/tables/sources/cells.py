@@ -1,0 +1,116 @@
+"""Columns of text cells become numbers or booleans when every cell is one. Dates and codes stay text."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from xgen_core.errors import InputError
+from xgen_core.tables.sources.numbers import (
+    Mark,
+    all_match,
+    any_match,
+    bare_numbers,
+    parse_numbers,
+    parse_plain,
+    possible_marks,
+)
+from xgen_core.threads import map_in_threads
+
+_SAMPLE_CELLS = 1_000
+_NULL_WORDS = (
+    r"(?i:na|n/a|n\.a\.|nan|nat|<na>|null|\(null\)|none|nil|\\n|[?.\x{2013}\x{2014}]|--?"
+    r"|#n/a|#(?:div/0|value|ref|num|null)!|#name\?)"
+)
+_BOOLEAN = "(?i:true|false)"
+_MOMENT = r"\d{1,4}[-/. ](?:\d\d?|\pL{3,9})[-/. ]\d{1,4}(?:[ T].*)?|\d\d?:\d\d.*|\pL{3,9}\.? \d\d?, \d{4}.*"
+_NOT_WORDS = rf"{_BOOLEAN}|{_MOMENT}|[-+]?(?i:inf|infinity)|[^\pL]*\d(?:[eE][-+]?\d+)?[^\pL]*"
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A typed column, with the decimal mark that it proves, or its other value if "1,234" reads both ways."""
+
+    values: pa.ChunkedArray
+    proves: Mark | None = None
+    with_decimal_comma: pa.ChunkedArray | None = None
+
+
+def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells without their padding, and null where nothing is left."""
+    trimmed = pc.utf8_trim_whitespace(cells)
+    return _null_where(trimmed, pc.equal(pc.binary_length(trimmed), 0))
+
+
+def type_columns(
+    table: pa.Table, place: str, *, as_text: Collection[str] = (), separator: str = ",", decimal: Mark | None = None
+) -> pa.Table:
+    """Type a table of tidy cells. A column such as 1,234 follows `decimal`, else the table's other columns."""
+    names = table.column_names
+    readings = map_in_threads(lambda name: _Reading(table[name]) if name in as_text else _read(table[name]), names)
+    proven = {decimal} if decimal else {reading.proves for reading in readings if reading.proves}
+    columns = []
+    for name, reading in zip(names, readings, strict=True):
+        use_comma = reading.with_decimal_comma is not None and _has_decimal_comma(table, name, proven, separator, place)
+        columns.append(reading.with_decimal_comma if use_comma else reading.values)
+    return pa.table(columns, names=names)
+
+
+def _has_decimal_comma(table: pa.Table, name: str, proven: set[Mark], separator: str, place: str) -> bool:
+    if len(proven) == 1:
+        return "," in proven
+    commas = any_match(table[name], ",")
+    if not proven and (separator == "," or (separator != ";" and not commas)):
+        return False
+    row = pc.index(pc.match_substring_regex(table[name], r"\d[.,]\d"), True).as_py() + 1
+    raise InputError(
+        f'{place}: column "{name}", row {row}: the {"comma" if commas else "point"} could mark decimals or thousands. '
+        "Save the table with commas between cells, decimal points and no thousands marks."
+    )
+
+
+def _null_where(cells: pa.ChunkedArray, chosen: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(chosen, pa.scalar(None, cells.type), cells) if pc.any(chosen).as_py() else cells
+
+
+def _is_null_word(cells: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(cells, f"^{_NULL_WORDS}$")
+
+
+def _read(cells: pa.ChunkedArray) -> _Reading:
+    sample = pc.unique(cells[:_SAMPLE_CELLS]).drop_null()
+    null_words = sample.filter(_is_null_word(sample))
+    sample = sample.filter(pc.invert(_is_null_word(sample)))
+    if not all_match(sample, _NOT_WORDS):
+        return _Reading(cells)
+    if len(sample):
+        filled = _null_where(cells, pc.is_in(cells, null_words)) if len(null_words) else cells
+        if (numbers := parse_plain(filled, sample)) is not None:
+            return _Reading(numbers, "." if pa.types.is_floating(numbers.type) else None)
+    return _read_distinct(cells)
+
+
+def _read_distinct(cells: pa.ChunkedArray) -> _Reading:
+    """Every spelling is considered here, once per distinct cell."""
+    encoded = pc.dictionary_encode(cells.cast(pa.large_string())).combine_chunks()
+    text = _null_where(encoded.dictionary, _is_null_word(encoded.dictionary))
+
+    def spread(distinct: pa.Array) -> pa.ChunkedArray:
+        return pa.chunked_array([distinct.take(encoded.indices)])
+
+    if text.null_count == len(text):
+        return _Reading(cells)
+    if all_match(text, _BOOLEAN):
+        return _Reading(spread(pc.equal(pc.utf8_lower(text), "true")))
+    if all_match(text, _MOMENT) and not possible_marks(text):
+        return _Reading(spread(text) if text.null_count else cells)
+    bare = bare_numbers(text)
+    marks = possible_marks(bare)
+    parsed = [parse_numbers(bare, mark) for mark in marks]
+    if not parsed or parsed[0] is None:
+        return _Reading(spread(text) if all_match(text, r"[-+]?\d[\d.,]*") else cells)
+    if len(marks) == 1:
+        return _Reading(spread(parsed[0]), marks[0])
+    ambiguous = parsed[1] is not None and any_match(bare, "[.,]")
+    return _Reading(spread(parsed[0]), with_decimal_comma=spread(parsed[1]) if ambiguous else None)

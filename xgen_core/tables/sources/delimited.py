@@ -1,0 +1,192 @@
+"""CSV and TSV. Arrow parses regular files; the csv module takes the others, and can say on which line one is broken."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from xgen_core.errors import InputError
+from xgen_core.tables.limits import MAX_CELL_BYTES, cell_too_large, check_column_count
+from xgen_core.tables.sources.cells import tidy, type_columns
+from xgen_core.tables.sources.frames import check_cell_sizes, to_frame
+from xgen_core.tables.sources.header import SAMPLE_ROWS, filled, find_header, named_table
+from xgen_core.tables.sources.numbers import Mark
+from xgen_core.threads import map_in_threads
+
+_SEPARATORS = ",;\t|"
+_HEAD_BYTES = 4 * MAX_CELL_BYTES
+_BATCH_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    header: list[str]
+    lines_before_rows: int
+
+
+def read_delimited(
+    file: IO[bytes], place: str, *, as_text: Collection[str] = (), decimal: Mark | None = None
+) -> pd.DataFrame:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES + 1))
+    try:
+        head = file.read(_HEAD_BYTES)
+        layout = _find_layout(head, place)
+        content = head + file.read()
+        columns = _parse_regular(content, layout) or _parse_by_line(content, layout, place)
+    except UnicodeDecodeError:
+        raise _not_text(place) from None
+    del content
+    table = named_table(layout.header, map_in_threads(tidy, columns), place)
+    del columns
+    for name in table.column_names:
+        check_cell_sizes(table[name], name, place)
+    return to_frame(type_columns(table, place, as_text=as_text, separator=layout.separator, decimal=decimal), place)
+
+
+def _not_text(place: str) -> InputError:
+    return InputError(f'{place}: the file isn\'t UTF-8 text. Save it as "CSV UTF-8", Parquet or an Excel workbook.')
+
+
+def _lines(content: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+
+
+def _find_layout(head: bytes, place: str) -> _Layout:
+    if len(head) == _HEAD_BYTES:  # the last line is cut short
+        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
+        if not head:
+            raise InputError(f"{place}: line 1 is over {_HEAD_BYTES:,} bytes, too long for a header. Give a table.")
+    lines = list(islice(_lines(head), SAMPLE_ROWS))
+    if any("\0" in line for line in lines):
+        raise _not_text(place)
+    separator = _choose_separator(lines)
+    records = _sample(lines, separator)
+    rows = [row for _, row in records]
+    check_column_count(max((filled(row) for row in rows), default=0), place)
+    if sum(1 for row in rows if filled(row)) < 2:  # the sample may have stopped at a fault, which is the better message
+        list(_records(lines, separator, place))
+    line, header = records[find_header(rows, place)]
+    while len(header) > 1 and not header[-1].strip() and all(filled(row[len(header) - 1 :]) == 0 for row in rows):
+        header = header[:-1]
+    check_column_count(len(header), place)
+    return _Layout(separator, header, line)
+
+
+def _sample(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
+    records = []
+    with suppress(InputError):
+        for record in _records(lines, separator, ""):
+            records.append(record)
+    return records
+
+
+def _choose_separator(lines: list[str]) -> str:
+    """The separator that splits the most lines into the same number of cells."""
+    lines = [line for line in lines if line.strip()]
+    if lines and (declared := re.fullmatch(r"sep=([,;\t|])\s*", lines[0])):
+        return declared[1]
+
+    def regularity(separator: str) -> tuple[int, int]:
+        widths = Counter(len(row) for _, row in _sample(lines, separator))
+        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+
+    best = max(_SEPARATORS, key=regularity)
+    if not lines or best in lines[0]:
+        return best
+    figures = all(re.fullmatch(r"-?[\d.]+(,\d+)?\s*", line) for line in lines[1:])
+    if figures and best == "," and any("," in line for line in lines):
+        return ";"  # one column, with decimal commas
+    return best if regularity(best)[0] * 2 > len(lines) or any(best in line for line in lines[-2:]) else ","
+
+
+def _records(lines: Iterable[str], separator: str, place: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of its last line."""
+    current = ""
+
+    def remembered() -> Iterator[str]:
+        nonlocal current
+        for current in lines:
+            yield current
+
+    reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        start = reader.line_num + 1
+        try:
+            row = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise cell_too_large(f"{place}: line {start}") from None
+            if reader.line_num > start or current.count('"') % 2:
+                raise InputError(
+                    f"{place}: line {start}: a quote is opened and not closed. Close it, and double any quote in a cell."
+                ) from None
+            try:  # padding or text follows a closing quote
+                row = next(csv.reader([current], delimiter=separator, skipinitialspace=True))
+            except csv.Error:
+                raise cell_too_large(f"{place}: line {start}") from None
+        yield reader.line_num, row
+
+
+def _parse_regular(content: bytes, layout: _Layout) -> list[pa.ChunkedArray] | None:
+    """None where Arrow fails, or may be wrong: it misses a quote after padding, and accepts one that never closes."""
+    quoted = b'"' in content
+    if quoted and re.search(re.escape(layout.separator).encode() + b' +"', content):
+        return None
+    keys = [str(index) for index in range(len(layout.header))]
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(column_names=keys, skip_rows=layout.lines_before_rows, block_size=_HEAD_BYTES),
+            arrow_csv.ParseOptions(delimiter=layout.separator, newlines_in_values=quoted),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.large_string()), null_values=[""], strings_can_be_null=True
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if quoted and (content[content.rfind(b"\n") + 1 :].count(b'"') % 2 or any(map(_spans_lines, table.columns))):
+        return None
+    return list(table.columns)
+
+
+def _spans_lines(cells: pa.ChunkedArray) -> bool:
+    texts = (chunk.buffers()[2].to_pybytes() for chunk in cells.chunks if pc.count(chunk).as_py())
+    return any(b"\n" in text or b"\r" in text for text in texts)
+
+
+def _parse_by_line(content: bytes, layout: _Layout, place: str) -> list[pa.ChunkedArray]:
+    rows = _even_rows(content, layout, place)
+    chunks: list[list[pa.Array]] = [[] for _ in layout.header]
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+            column.append(pa.array(cells, pa.large_string()))
+    return [pa.chunked_array(column, pa.large_string()) for column in chunks]
+
+
+def _even_rows(content: bytes, layout: _Layout, place: str) -> Iterator[list[str]]:
+    width = len(layout.header)
+    for line, row in _records(_lines(content), layout.separator, place):
+        if line <= layout.lines_before_rows:
+            continue
+        if len(row) == width:
+            yield row
+        elif len(row) > width and not filled(row[width:]):
+            yield row[:width]
+        elif filled(row):
+            raise InputError(
+                f"{place}: line {line} has {len(row)} cell{'s' * (len(row) > 1)}, and the header has {width}. "
+                "Complete or remove the line, and put quotes round any cell that holds the separator."
+            )

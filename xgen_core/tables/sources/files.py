@@ -1,0 +1,75 @@
+"""Reading a table from a file of any supported format."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from xgen_core.errors import InputError, suggest
+from xgen_core.tables.sources.delimited import read_delimited
+from xgen_core.tables.sources.excel import read_excel
+from xgen_core.tables.sources.numbers import Mark
+from xgen_core.tables.sources.parquet import is_parquet, read_parquet
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_OTHER_FORMATS = (".json", ".jsonl", ".ndjson", ".xml", ".html", ".yaml", ".yml", ".pdf", ".tar", ".tgz")
+
+
+def read_file(
+    path: str | Path, *, sheet: str | None = None, as_text: Collection[str] = (), decimal: Mark | None = None
+) -> pd.DataFrame:
+    """Read CSV or TSV (compressed or not), a Parquet file or folder, or a workbook's sheet.
+
+    `as_text` names CSV or sheet columns to leave untyped. `decimal` settles a column such as 1,234 that reads both ways.
+    """
+    path = Path(path).expanduser()
+    suffix = path.suffix.lower()
+    try:
+        if not path.exists():
+            raise InputError(f"{path}: there is no such file. {_nearby(path)}")
+        if suffix in _WORKBOOKS:
+            return read_excel(path, sheet, as_text, decimal)
+        if sheet is not None:
+            raise InputError(f'{path}: only a workbook has sheets. Remove "sheet".')
+        if path.is_dir() or is_parquet(path):
+            return read_parquet(path)
+        if suffix in _OTHER_FORMATS or (suffix in _OPENERS and Path(path.stem).suffix.lower() in _OTHER_FORMATS):
+            raise InputError(f"{path}: this format isn't supported. Give CSV, TSV, Parquet, Excel or SQLite.")
+        with _OPENERS[suffix](path) if suffix in _OPENERS else path.open("rb") as file:
+            return read_delimited(file, str(path), as_text=as_text, decimal=decimal)
+    except PermissionError:
+        raise InputError(f"{path}: permission to read the file was denied. Ask its owner for access.") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):
+        raise InputError(f"{path}: the file is damaged, or isn't what its name says. Export it again.") from None
+
+
+def _nearby(path: Path) -> str:
+    hint = suggest(path.name, sorted(each.name for each in path.parent.glob("[!.]*")))
+    return hint if hint.startswith("Did you mean") else "Check the path."
+
+
+def _open_zipped(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
+        members = [each for each in archive.infolist() if not each.is_dir() and Path(each.filename).name[0] != "."]
+        if len(members) != 1:
+            raise InputError(f"{path}: the archive holds {len(members)} files. Unpack it and give the one to read.")
+        try:
+            return archive.open(members[0])
+        except RuntimeError:
+            raise InputError(f"{path}: the archive has a password or unusual compression. Unpack it first.") from None
+
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+    ".zip": _open_zipped,
+}

@@ -1,0 +1,135 @@
+"""SQL tables and queries, streamed in batches."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError, SAWarning, SQLAlchemyError
+
+from xgen_core.errors import InputError, suggest
+from xgen_core.tables.sources.connections import connect, connect_sqlite, is_sqlite
+from xgen_core.tables.sources.frames import check_cell_sizes, check_names, empty_table, to_frame
+from xgen_core.tables.sources.sql_types import declared_type, postgres_type, to_chunk, to_column
+
+__all__ = ["connect", "connect_sqlite", "is_sqlite", "read_sql", "table_names"]
+
+BATCH_ROWS = 10_000
+_SQLITE_SAFE_MESSAGES = ("no such ", "near ", "ambiguous column", "incomplete input", "attempt to write", "database ")
+Types = dict[str, pa.DataType | None]
+
+
+def table_names(connection: sa.Connection, schema: str | None = None) -> list[str]:
+    """Tables and views, in the default schema unless one is given."""
+    try:
+        inspector = sa.inspect(connection)
+        return sorted(inspector.get_table_names(schema) + inspector.get_view_names(schema))
+    except SQLAlchemyError as error:
+        raise InputError(f"The database's tables can't be listed: {_cause(error)}. Check the database.") from None
+
+
+def read_sql(
+    connection: sa.Connection,
+    *,
+    table: str | None = None,
+    query: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """Read `table` (NAME or SCHEMA.NAME), or `query` with its :named `parameters` bound."""
+    if (table is None) == (query is None):
+        raise InputError('A database source needs either "table" or "query". Give exactly one.')
+    place = "query" if table is None else f'table "{table}"'
+    try:
+        with warnings.catch_warnings(action="ignore", category=SAWarning):  # about types that are read as text anyway
+            if table is None:
+                statement, declared = _bind_query(connection, query or "", parameters or {})
+            else:
+                statement, declared = _select_table(connection, table, place)
+        return to_frame(_fetch(connection, statement, declared, place), place)
+    except (SQLAlchemyError, connection.dialect.loaded_dbapi.Error) as error:
+        cause = _cause(error)
+    raise InputError(f"{place}: the database couldn't return the rows: {cause}. Try it in a SQL client, as this user.")
+
+
+def _cause(error: Exception) -> str:
+    """The database's own words only where they speak of names and syntax. Other messages quote cells."""
+    original = error.orig if isinstance(error, DBAPIError) else error
+    details: Any = getattr(original, "diag", None)
+    if details and (details.sqlstate or "").startswith(("42", "25", "3F")):
+        return str(details.message_primary)
+    if hasattr(original, "sqlite_errorname") and str(original).startswith(_SQLITE_SAFE_MESSAGES):
+        return str(original)
+    return type(original).__name__
+
+
+def _select_table(connection: sa.Connection, table: str, place: str) -> tuple[sa.Executable, Types]:
+    schema, name = _locate(connection, table, place)
+    inspector = sa.inspect(connection)
+    declared = {column["name"]: declared_type(column["type"]) for column in inspector.get_columns(name, schema)}
+    # Untyped columns, because SQLAlchemy's own conversions round decimals and fail on SQLite's stray values.
+    source = sa.table(name, *map(sa.column, declared), schema=schema)
+    key = inspector.get_pk_constraint(name, schema)["constrained_columns"]
+    return sa.select(source).order_by(*(source.c[column] for column in key)), declared
+
+
+def _locate(connection: sa.Connection, table: str, place: str) -> tuple[str | None, str]:
+    inspector = sa.inspect(connection)
+    if inspector.has_table(table):
+        return None, table
+    prefix, _, rest = table.partition(".")
+    schemas = {name.casefold(): name for name in inspector.get_schema_names()}
+    schema = schemas.get(prefix.casefold()) if rest else None
+    name = rest if schema else table
+    for spelling in (name, name.lower()):
+        if inspector.has_table(spelling, schema):
+            return schema, spelling
+    known = [f"{schema}.{each}" if schema else each for each in table_names(connection, schema)]
+    raise InputError(f"{place}: the database has no such table. {suggest(table, known)}")
+
+
+def _bind_query(connection: sa.Connection, query: str, parameters: Mapping[str, Any]) -> tuple[sa.Executable, Types]:
+    statement = sa.text(query)
+    wanted = list(statement.compile().params)
+    for name in wanted:
+        if name not in parameters:
+            raise InputError(f"query: there is no parameter :{name}. {suggest(name, parameters)} Write a colon as \\:.")
+    declared = _sqlite_query_types(connection, query, wanted) if connection.dialect.name == "sqlite" else {}
+    return statement.bindparams(**{name: parameters[name] for name in wanted}), declared
+
+
+def _sqlite_query_types(connection: sa.Connection, query: str, parameters: list[str]) -> Types:
+    """Python's driver hides a result's declared types, but a temporary view of the query shows them."""
+    blank = sa.text(query).bindparams(**dict.fromkeys(parameters, 0)).compile(compile_kwargs={"literal_binds": True})
+    try:
+        connection.exec_driver_sql(f"CREATE TEMP VIEW xgen_query AS {blank}")
+        try:
+            columns = sa.inspect(connection).get_columns("xgen_query")
+        finally:
+            connection.exec_driver_sql("DROP VIEW temp.xgen_query")
+    except SQLAlchemyError:  # running the query reports the fault, if it is one
+        return {}
+    return {column["name"]: declared_type(column["type"]) for column in columns}
+
+
+def _fetch(connection: sa.Connection, statement: sa.Executable, declared: Types, place: str) -> pa.Table:
+    with connection.execute(statement, execution_options={"yield_per": BATCH_ROWS}) as result:
+        names = [str(name) for name in result.keys()]  # noqa: SIM118 (iterating gives rows)
+        check_names(names, place)
+        if connection.dialect.driver.startswith("psycopg") and names:
+            types = [postgres_type(column) for column in result.cursor.description]
+        else:
+            types = [declared.get(name) for name in names]
+        chunks: list[list[pa.Array]] = [[] for _ in names]
+        rows = 0
+        for batch in result.partitions(BATCH_ROWS):
+            for name, kind, column, values in zip(names, types, chunks, zip(*batch, strict=True), strict=True):
+                column.append(to_chunk(values, kind))
+                check_cell_sizes(column[-1], name, place, rows)
+            rows += len(batch)
+    if not rows:
+        raise empty_table(place)
+    loose = connection.dialect.name == "sqlite"
+    columns = [to_column(column, kind, loosely_typed=loose) for column, kind in zip(chunks, types, strict=True)]
+    return pa.table(columns, names=names)

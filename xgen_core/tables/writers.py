@@ -1,0 +1,139 @@
+"""Tables written as Parquet and CSV, and read back for checking."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+import pyarrow.parquet as pq
+
+from xgen_core.errors import InputError
+from xgen_core.tables.atomic import atomic_file
+from xgen_core.tables.csv_text import from_cells, to_cells
+from xgen_core.tables.sources.frames import to_series
+from xgen_core.threads import map_in_threads
+
+GROUP_ROWS = 131_072
+
+
+def check_output_path(path: Path) -> None:
+    """Refuse a path that `write_table` can't use. Call it before work that takes long."""
+    if path.suffix.lower() not in (".parquet", ".csv"):
+        raise InputError(f"{path}: the name doesn't give a format. End it with .parquet or .csv.")
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder. Give the name of a file.")
+
+
+def write_table(batches: Iterable[pd.DataFrame], paths: Sequence[Path]) -> int:
+    """Write the same rows to each path in one pass, and count them. The bytes don't depend on the batch sizes."""
+    for path in paths:
+        check_output_path(path)
+    frames = iter(batches)
+    first = next(frames, None)
+    if first is None:
+        raise InputError("There are no rows to write. Ask for at least one.")
+    schema = _schema(first)
+    rows = 0
+    with ExitStack() as stack:
+        writers = [_open_writer(Path(path), schema, stack) for path in paths]
+        for group in _even_groups(chain([first], frames), schema):
+            rows += len(group)
+            for writer in writers:
+                writer.write_table(group)
+    return rows
+
+
+def read_written(path: Path, like: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a file from `write_table`, with the dtypes of `like` (which may be empty) and CSV escapes undone."""
+    schema = _schema(like)
+    try:
+        table = _read_csv(path, schema) if path.suffix.lower() == ".csv" else pq.read_table(path)
+        if table.column_names != schema.names:
+            raise ValueError
+        columns = zip(like.columns, table.columns, like.dtypes, strict=True)
+        return pd.DataFrame({name: _as_dtype(values, dtype) for name, values, dtype in columns})
+    except (pa.ArrowException, ValueError, TypeError, OSError):
+        raise InputError(f"{path}: the file doesn't hold the expected columns and types. Write it again.") from None
+
+
+def _as_dtype(values: pa.ChunkedArray, dtype: object) -> pd.Series:
+    if isinstance(dtype, pd.CategoricalDtype):  # an unexpected label must stay visible, not become a null
+        labels = to_series(values)
+        unexpected = pd.Index(labels.dropna().unique().tolist()).difference(dtype.categories)
+        categories = dtype.categories.append(unexpected) if len(unexpected) else dtype.categories
+        return labels.astype(object).astype(pd.CategoricalDtype(categories, dtype.ordered))
+    return to_series(values).astype(dtype)
+
+
+def _read_csv(path: Path, schema: pa.Schema) -> pa.Table:
+    keys = [f"f{index}" for index in range(len(schema))]
+    cells = arrow_csv.read_csv(
+        pa.memory_map(str(path)),
+        arrow_csv.ReadOptions(column_names=keys),
+        arrow_csv.ParseOptions(newlines_in_values=True),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(keys, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=len(schema) == 1,
+        ),
+    )
+    return pa.table(
+        [from_cells(column[1:], kind) for column, kind in zip(cells.columns, schema.types, strict=True)],
+        names=[from_cells(column[:1], pa.string())[0].as_py() or "" for column in cells.columns],
+    )
+
+
+def _schema(frame: pd.DataFrame) -> pa.Schema:
+    schema = pa.Schema.from_pandas(frame, preserve_index=False)
+    described = schema.pandas_metadata
+    for column in described["columns"]:
+        if column["numpy_type"].startswith("decimal"):  # pandas writes this dtype's name but can't parse it
+            column["numpy_type"] = "object"
+    fields = [field.with_type(pa.large_string()) if pa.types.is_null(field.type) else field for field in schema]
+    return pa.schema(fields, metadata={"pandas": json.dumps(described)})
+
+
+def _even_groups(frames: Iterable[pd.DataFrame], schema: pa.Schema) -> Iterator[pa.Table]:
+    pending: list[pa.Table] = []
+    waiting = 0
+    for frame in frames:
+        pending.append(pa.Table.from_pandas(frame, schema, preserve_index=False, nthreads=1))
+        waiting += len(frame)
+        while waiting >= GROUP_ROWS:
+            joined = pa.concat_tables(pending)
+            yield joined[:GROUP_ROWS].combine_chunks()
+            pending, waiting = [joined[GROUP_ROWS:]], waiting - GROUP_ROWS
+    if waiting:
+        yield pa.concat_tables(pending).combine_chunks()
+
+
+class _CsvWriter:
+    def __init__(self, file: BinaryIO, names: list[str]) -> None:
+        self._file = file
+        self.write_table(pa.table([[name] for name in names], names=names))
+
+    def write_table(self, table: pa.Table) -> None:
+        cells = map_in_threads(lambda column: to_cells(column.combine_chunks()), table.columns)
+        null = '""' if len(cells) == 1 else ""  # readers skip a line with nothing on it
+        comma, newline = pa.scalar(",", pa.large_string()), pa.scalar("\n", pa.large_string())
+        lines = pc.binary_join_element_wise(*[column.fill_null(null) for column in cells], comma)
+        text = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), newline)
+        self._file.write(text[0].as_buffer())
+        self._file.write(b"\n")
+
+
+def _open_writer(path: Path, schema: pa.Schema, stack: ExitStack) -> "_CsvWriter | pq.ParquetWriter":
+    try:
+        file = stack.enter_context(atomic_file(path))
+    except OSError as error:
+        raise InputError(f"{path}: the file can't be written ({error.strerror}). Choose another place.") from None
+    if path.suffix.lower() == ".csv":
+        return _CsvWriter(file, schema.names)
+    return stack.enter_context(pq.ParquetWriter(file, schema, compression="zstd"))
