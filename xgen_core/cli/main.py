@@ -1,0 +1,100 @@
+"""The `xgen` command. Each command imports what it needs when it runs, so that `--help` answers at once."""
+
+import logging
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import entry_points, version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xgen_core.cli import deciding, inspecting, releasing, standalone
+from xgen_core.cli.terminal import note, say
+from xgen_core.errors import InputError, XgenError
+
+_COMMANDS = {
+    "init": releasing.init,
+    "run": releasing.run,
+    "list": inspecting.list_history,
+    "show": inspecting.show,
+    "approve": deciding.approve,
+    "reject": deciding.reject,
+    "verify": inspecting.verify,
+    "synth": standalone.synth,
+    "check": standalone.check,
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command and exit with its status."""
+    try:
+        with _libraries_silenced():
+            build_app()(args=arguments, prog_name="xgen")
+    except XgenError as error:
+        note(str(error))
+        sys.exit(error.exit_status)
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            note(f"{error.filename}: {error.strerror}. Check the path, its permissions and the free space.")
+            sys.exit(InputError.exit_status)
+        note(describe_fault(error))
+        sys.exit(XgenError.exit_status)
+
+
+def build_app() -> typer.Typer:
+    # Typer's Rich help would double the start-up time, and its tracebacks show messages, which may quote a cell.
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    app.callback()(_top_level)
+    added = {point.name: point.load() for point in entry_points(group="xgen.commands")}
+    for name, command in (added | _COMMANDS).items():
+        app.command(name)(command)
+    return app
+
+
+def describe_fault(error: Exception) -> str:
+    """An unexpected error's type and code locations. Its message is left out, because it may quote a cell."""
+    places = [
+        f"  {'/'.join(Path(frame.f_code.co_filename).parts[-3:])}:{line} in {frame.f_code.co_name}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    advice = "This is a fault in xgen: please report these lines. The message is withheld, as it may quote your data."
+    return "\n".join([f"Unexpected {type(error).__name__} at", *places, advice])
+
+
+@contextmanager
+def _libraries_silenced() -> Iterator[None]:
+    """Libraries quote cells in their warnings and logs."""
+    before = logging.root.manager.disable
+    logging.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"xgen {version('xgen')}")
+        raise typer.Exit
+
+
+def _top_level(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Turn confidential tables into synthetic ones, checked and approved before they are published.
+
+    Exit status: 0 done, 1 a fault in xgen, 2 bad input or spec, 3 blocked, rejected, waiting or not verified.
+    """

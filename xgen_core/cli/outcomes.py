@@ -1,0 +1,67 @@
+"""How a candidate and the end of a release are shown, in words or as JSON."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from xgen_core.cli import terminal
+from xgen_core.errors import Refused
+
+if TYPE_CHECKING:
+    from xgen_core.release.candidate import Candidate
+    from xgen_core.release.spec import Spec
+
+SHORT_DIGEST = 12
+
+
+def show_candidate(candidate: "Candidate", *, stderr: bool = False) -> None:
+    """What an approver needs to see: weakened settings and changes to the spec first, then the checks."""
+    from xgen_core.report.scorecard import scorecard_table
+
+    write = terminal.note if stderr else terminal.say
+    context = candidate.context
+    for heading, lines in (
+        ("Settings weaker than their defaults", context.weakened),
+        ("Changes to the spec since the last release", context.spec_changes),
+        ("Notes", context.notes),
+    ):
+        if lines:
+            write("\n  - ".join([f"{heading}:", *(line.replace("\n", " ") for line in lines)]))
+    terminal.console(stderr=stderr).print(scorecard_table(candidate.verdict))
+    write(f"Candidate: {candidate.digest}")
+    write(f"Report:    {candidate.report_path}")
+
+
+def describe_candidate(candidate: "Candidate") -> dict[str, Any]:
+    return {
+        "digest": candidate.digest,
+        "report": str(candidate.report_path),
+        "weakened": candidate.context.weakened,
+        "spec_changes": candidate.context.spec_changes,
+        "checks": candidate.verdict.model_dump(mode="json")["checks"],
+    }
+
+
+def finish(spec: "Spec", status: str, candidate: "Candidate | None", path: Path | None, *, as_json: bool) -> None:
+    """Say how the release ended. Anything but `published` exits with status 3."""
+    if as_json:
+        answer = {"status": status} | ({"path": str(path.absolute()), "version": path.name} if path else {})
+        terminal.say_json(answer | (describe_candidate(candidate) if candidate else {}))
+    else:
+        terminal.say(_in_words(spec, status, candidate, path))
+    if status != "published":
+        raise typer.Exit(Refused.exit_status)
+
+
+def _in_words(spec: "Spec", status: str, candidate: "Candidate | None", path: Path | None) -> str:
+    if status == "published":
+        return f"Published: {path}"
+    if status == "blocked":
+        return "Blocked by the gate. Nothing was published."
+    if status == "rejected":
+        return "Rejected. Nothing was published."
+    if spec.approval.approvers or candidate is None:
+        return "Awaiting approval. The named approvers answer in Airflow (xgen up). Nothing is published yet."
+    command = terminal.command_line("approve", spec.path, candidate.digest[:SHORT_DIGEST])
+    return f"Awaiting approval. Read the report, then: {command}"

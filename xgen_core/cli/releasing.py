@@ -1,0 +1,87 @@
+"""`xgen init` and `xgen run`: from a table to a spec, and from a spec to a release."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from xgen_core.cli import options, terminal
+from xgen_core.cli.outcomes import finish, show_candidate
+from xgen_core.errors import InputError
+
+if TYPE_CHECKING:
+    from xgen_core.release.candidate import Candidate
+
+_ANSWERS = {"approve": True, "reject": False, "later": None}
+
+
+def init(
+    source: options.SourceArgument,
+    name: Annotated[str | None, typer.Option(help="The release's name. Default: the table's or the file's.")] = None,
+    folder: Annotated[Path, typer.Option("--dir", help="The project folder.")] = Path(),
+    table: options.TableOption = None,
+    query: options.QueryOption = None,
+    sheet: options.SheetOption = None,
+    subject: options.SubjectOption = None,
+    columns: options.ColumnsOption = None,
+) -> None:
+    """Draft a release's spec and expectation suite from a table."""
+    findings: list[str] = []
+    with terminal.showing_steps() as steps:
+        steps.begin("draft")
+        from xgen_core.release.drafting import default_name, draft_release
+
+        spec_path = draft_release(
+            source,
+            default_name(source, table) if name is None else name,
+            folder,
+            table=table,
+            query=query,
+            sheet=sheet,
+            subject=subject,
+            columns=options.declared_columns(columns),
+            tell=findings.append,
+        )
+    for finding in findings:
+        terminal.note(finding)
+    terminal.say(f"Drafted {spec_path}")
+    terminal.say(f"Read the guessed kinds in it, then: {terminal.command_line('run', spec_path)}")
+
+
+def run(
+    spec_path: options.SpecArgument,
+    approve: Annotated[
+        bool, typer.Option("--approve", help="Publish if the gate passes. This is recorded as self-approval.")
+    ] = False,
+    as_json: options.JsonFlag = False,
+) -> None:
+    """Run one release in this process, from extract to publish."""
+    from xgen_core.release.pipeline import run_release
+    from xgen_core.release.spec import load_spec
+
+    spec = load_spec(spec_path)
+    if approve and spec.approval.approvers:
+        raise InputError(
+            f"{spec_path}: approval.approvers: --approve is refused where approvers are named. "
+            "Run the release on Airflow (xgen up), where they can answer."
+        )
+    asking = not approve and not spec.approval.approvers and terminal.can_ask()
+
+    with terminal.showing_steps() as steps:
+
+        def decide(candidate: "Candidate") -> bool | None:
+            if not asking:
+                return approve or None
+            steps.pause()
+            show_candidate(candidate, stderr=True)
+            return _ANSWERS[terminal.ask("Publish this candidate?", list(_ANSWERS), default="later")]
+
+        def begin(stage: str) -> None:
+            steps.begin(stage)
+
+        outcome = run_release(spec, approve=decide, on_stage=begin)
+
+    already_shown = asking and outcome.status != "blocked"
+    if outcome.candidate and not as_json and not already_shown:
+        show_candidate(outcome.candidate)
+    finish(spec, outcome.status, outcome.candidate, outcome.path, as_json=as_json)

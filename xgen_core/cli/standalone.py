@@ -1,0 +1,123 @@
+"""`xgen synth` and `xgen check`: the generator and the gate on their own, with no spec or store."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from xgen_core.cli import options, terminal
+from xgen_core.errors import InputError, Refused
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def synth(
+    source: options.SourceArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The .csv or .parquet file to write.")],
+    rows: Annotated[int | None, typer.Option(min=1, help="How many rows. Default: as many as the source.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, help="Makes the output repeatable. Keep it secret.")] = None,
+    subject: options.SubjectOption = None,
+    columns: options.ColumnsOption = None,
+    table: options.TableOption = None,
+    query: options.QueryOption = None,
+    sheet: options.SheetOption = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Threads to use. Default: all that are allowed.")] = None,
+) -> None:
+    """Write a synthetic table, with protection but no gate."""
+    from xgen_core.release.named_source import name_source
+    from xgen_core.release.spec import MAX_ROWS
+
+    if rows and rows > MAX_ROWS:
+        raise InputError(f"--rows: is over the limit of {MAX_ROWS:,}. Ask for fewer.")
+    where = name_source(source, Path(), table=table, query=query, sheet=sheet)
+    _refuse_to_overwrite(output, [Path(where.path)] if where.path else [])
+
+    with terminal.showing_steps() as steps:
+        steps.begin("read")
+        from xgen_core.engines.autoregressive.model import XGenBoostAR
+        from xgen_core.release.sources import read_source
+        from xgen_core.tables.writers import check_output_path, write_table
+
+        check_output_path(output)
+        frame = read_source(where, Path.cwd())
+        rows = rows or len(frame)
+        steps.begin("train")
+        model = XGenBoostAR(random_state=seed, n_jobs=jobs)
+        model.fit(frame, subject=subject, columns=options.declared_columns(columns))
+        del frame
+        advance = steps.begin("sample", total=rows)
+        written = write_table(_counted(model.sample_batches(rows, random_state=seed), advance), [output])
+
+    if found := model.preparation_.table_schema.subject:
+        terminal.note(f'Subject: "{found}". Rows that share it were protected as one person\'s.')
+    terminal.say(f"Wrote {written:,} rows to {output}. No gate has checked them.")
+
+
+def check(
+    synthetic: Annotated[Path, typer.Argument(metavar="SYNTHETIC", help="The table to judge, from any generator.")],
+    train: Annotated[Path, typer.Option(help="The real rows that the generator learnt from.")],
+    holdout: Annotated[Path, typer.Option(help="Real rows of other people, which it never saw.")],
+    subject: options.SubjectOption = None,
+    target: Annotated[str | None, typer.Option(help="The column that recipients will predict.")] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(help="A column of codes that looks like numbers. May be repeated.")
+    ] = None,
+    report: Annotated[Path | None, typer.Option(help="Write the approver's HTML report to this file.")] = None,
+    as_json: options.JsonFlag = False,
+) -> None:
+    """Judge a synthetic table from any generator by the default gate."""
+    if report:
+        _refuse_to_overwrite(report, [synthetic, train, holdout])
+    with terminal.showing_steps() as steps:
+        steps.begin("read")
+        frames = _read_alike(train, holdout, synthetic)
+        steps.begin("check")
+        from xgen_core.gate.evaluation import evaluate
+
+        verdict = evaluate(*frames, target=target, subject=subject, categorical=categorical).verdict
+
+    from xgen_core.report.context import ReportContext
+    from xgen_core.report.html import render_report
+    from xgen_core.report.scorecard import scorecard_table
+    from xgen_core.tables.atomic import atomic_file
+
+    if report:
+        with atomic_file(report) as file:
+            file.write(render_report(ReportContext(release=synthetic.name, verdict=verdict), "approver").encode())
+    if as_json:
+        answer = {"status": "passed" if verdict.passed else "blocked", "checks": verdict.model_dump()["checks"]}
+        terminal.say_json(answer | ({"report": str(report.absolute())} if report else {}))
+    else:
+        terminal.console().print(scorecard_table(verdict))
+        if report:
+            terminal.say(f"Report: {report}")
+    if not verdict.passed:
+        raise typer.Exit(Refused.exit_status)
+
+
+def _read_alike(*paths: Path) -> list["DataFrame"]:
+    """Train, holdout and synthetic rows. A column that is text in the real rows is text in all three.
+
+    Otherwise codes such as 00713 and 10115 would be numbers in a CSV file that happens to have no leading zero.
+    """
+    from xgen_core.tables.sources.files import read_file
+
+    frames = [read_file(path) for path in paths]
+    text = {name for frame in frames[:2] for name in frame if frame[name].dtype == "str" and frame[name].notna().any()}
+    for index, path in enumerate(paths):
+        if typed := [name for name, dtype in frames[index].dtypes.items() if name in text and dtype != "str"]:
+            frames[index] = read_file(path, as_text=typed)
+    return frames
+
+
+def _refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{output}: this is an input, and would be overwritten. Choose another file to write.")
+
+
+def _counted(batches: Iterable["DataFrame"], advance: Callable[[int], None]) -> Iterator["DataFrame"]:
+    for batch in batches:
+        yield batch
+        advance(len(batch))
