@@ -25,6 +25,8 @@ EVIDENCE = "evidence.json"
 class Evidence(Record):
     # Derived from the secret, so the evidence's published hash can't be used to test guesses at the rest of it.
     inputs: str
+    # The version that this one follows, so that its approvals can never be replayed later.
+    previous: str | None
     context: ReportContext
     drafted_suites: dict[str, dict[str, Any]]
     recipients_verdict: dict[str, JsonValue]

@@ -31,6 +31,7 @@ class Offered(Event):
     run_id: str
     triggered_by: str | None
     inputs: str
+    previous: str | None
     terms: str
     expires: AwareDatetime
 

@@ -11,6 +11,8 @@ from xgen_core.release.spec import Spec
 from xgen_core.release.store import Store
 from xgen_core.release.terms import Terms
 
+__all__ = ["Candidate", "Extraction", "Run", "TableFiles"]
+
 
 class Start(Record):
     run_id: str
@@ -37,9 +39,8 @@ class TableFiles:
     def extract(self) -> Path:
         return self.folder / "extract.parquet"
 
-    @property
-    def rows(self) -> Path:
-        return self.folder / "rows.npz"
+    def rows(self, part: str) -> Path:
+        return self.folder / f"{part}.npz"
 
     @property
     def prepared(self) -> Path:

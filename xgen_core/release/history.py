@@ -1,0 +1,123 @@
+"""Where each candidate stands, worked out from the ledger."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from xgen_core.errors import InputError, Refused
+from xgen_core.release.candidate import Candidate
+from xgen_core.release.ledger import Decision, Judged, Ledger, Offered, Published, now
+from xgen_core.release.spec import Spec, load_spec
+from xgen_core.release.terms import Terms
+
+State = Literal["published", "blocked", "rejected", "void", "superseded", "approved", "expired", "awaiting_approval"]
+
+_MEANINGS: dict[State, str] = {
+    "published": "is already published. Change the source or the spec for a new version.",
+    "blocked": "was blocked by the gate. Its report says what to try.",
+    "rejected": "was rejected, which is final. Change the source or the spec for a new candidate.",
+    "void": "is void, because the spec or a suite changed after the check. Start a new run.",
+    "superseded": "is older than the latest published version. Start a new run.",
+    "approved": "is approved and ready to publish.",
+    "expired": "was not approved in time. Start a new run to offer it again.",
+    "awaiting_approval": "doesn't have enough approvals yet. Ask an approver to decide.",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    digest: str
+    state: State
+    created: datetime
+    expires: datetime
+    triggered_by: str | None
+    version: str | None
+    path: Path | None
+    decisions: list[Decision]
+    approvals: list[Decision]
+
+    def refusal(self) -> Refused:
+        return Refused(f"candidate {self.digest[:12]} {_MEANINGS[self.state]}")
+
+
+class Standing:
+    """A release's ledger, read against its spec."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.ledger = Ledger(spec)
+        self._terms = _terms_in_force(spec)
+        self._last_offered = {offer.digest: number for number, offer in enumerate(self.ledger.of(Offered))}
+        self._latest = self.ledger.last(Published)
+
+    def entry(self, digest: str) -> Entry:
+        offers = self.ledger.of(Offered, digest)
+        if not offers:
+            raise Refused(f"{self.spec.name}: the ledger has no candidate {digest[:12]}. `xgen list` shows them.")
+        published = self.ledger.last(Published, digest)
+        return Entry(
+            digest=digest,
+            state="published" if published else self._state(offers[-1]),
+            created=offers[0].at,
+            expires=offers[-1].expires,
+            triggered_by=offers[-1].triggered_by,
+            version=published.manifest.version if published else None,
+            path=self.spec.destination / published.manifest.version if published else None,
+            decisions=self.ledger.of(Decision, digest),
+            approvals=self._approvals(digest),
+        )
+
+    def entries(self) -> list[Entry]:
+        return [self.entry(digest) for digest in sorted(self._last_offered, key=lambda d: -self._last_offered[d])]
+
+    def _approvals(self, digest: str) -> list[Decision]:
+        """One for each person, however often they approved."""
+        return list({event.by: event for event in self.ledger.of(Decision, digest) if event.approve}.values())
+
+    def _state(self, offer: Offered) -> State:
+        verdict = self.ledger.last(Judged, offer.digest)
+        if not (verdict and verdict.passed):
+            return "blocked"
+        if not all(decision.approve for decision in self.ledger.of(Decision, offer.digest)):
+            return "rejected"
+        if self._latest and self._last_offered[self._latest.digest] > self._last_offered[offer.digest]:
+            return "superseded"
+        if offer.terms != self._terms:
+            return "void"
+        if len(self._approvals(offer.digest)) >= self.spec.approval.required:
+            return "approved"
+        return "expired" if now() > offer.expires else "awaiting_approval"
+
+
+def _terms_in_force(spec: Spec) -> str | None:
+    """The file is read again, because it may have changed while a prompt or a task waited."""
+    try:
+        terms = Terms.of(spec).sha256
+        return terms if Terms.of(load_spec(spec.path)).sha256 == terms else None
+    except InputError:
+        return None
+
+
+def history(spec: Spec) -> list[Entry]:
+    """Every candidate, the most recently offered first."""
+    return Standing(spec).entries()
+
+
+def find_entry(spec: Spec, digest_prefix: str | None = None) -> Entry:
+    """The candidate with this version name or start of a digest, or else the most recently offered."""
+    entries = history(spec)
+    if not entries:
+        raise InputError(f"{spec.path.name}: has no candidate yet. Make one with `xgen run`.")
+    if digest_prefix is None:
+        return entries[0]
+    wanted = digest_prefix.lower()
+    found = [entry for entry in entries if wanted and (entry.digest.startswith(wanted) or entry.version == wanted)]
+    if len(found) != 1:
+        cause = "several candidates start" if found else "no candidate starts"
+        raise InputError(f'{spec.path.name}: {cause} with "{digest_prefix}". Give a digest from `xgen list`.')
+    return found[0]
+
+
+def find_candidate(spec: Spec, digest_prefix: str | None = None) -> Candidate:
+    return Candidate.of(spec, find_entry(spec, digest_prefix).digest)

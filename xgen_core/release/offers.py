@@ -1,0 +1,38 @@
+"""Putting a candidate forward in the ledger, new or reused."""
+
+from xgen_core.release.candidate import Candidate
+from xgen_core.release.history import Standing
+from xgen_core.release.ledger import Offered, now
+from xgen_core.release.run import Run
+from xgen_core.release.spec import Spec
+
+
+def offer_of(run: Run, digest: str) -> Offered:
+    extraction = run.extraction()
+    return Offered(
+        digest=digest,
+        run_id=run.id,
+        triggered_by=run.triggered_by,
+        inputs=extraction.inputs,
+        previous=extraction.previous,
+        terms=run.terms.sha256,
+        expires=now() + run.spec.approval.timeout,
+    )
+
+
+def offer_again(spec: Spec, run: Run) -> str | None:
+    """Gives the run the candidate that another run made from the same input, with the decisions on it.
+
+    A blocked candidate is not reused, because a check may have failed for a passing reason such as low memory.
+    """
+    extraction = run.extraction()
+    with run.store.lock(spec.name):
+        standing = Standing(spec)
+        for offer in reversed(standing.ledger.of(Offered)):
+            if (offer.inputs, offer.previous) != (extraction.inputs, extraction.previous):
+                continue
+            state = standing.entry(offer.digest).state
+            if state == "rejected" or (state != "blocked" and Candidate.of(spec, offer.digest).is_intact()):
+                standing.ledger.append(offer_of(run, offer.digest))
+                return offer.digest
+    return None

@@ -1,0 +1,87 @@
+"""One release in this process: the same stages that the DAG runs, in order."""
+
+import getpass
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from uuid import uuid4
+
+from xgen_core.release.approvals import decide
+from xgen_core.release.candidate import Candidate
+from xgen_core.release.files import remove
+from xgen_core.release.history import Standing
+from xgen_core.release.run import Run
+from xgen_core.release.spec import Spec
+from xgen_core.release.stages.publish import publish_candidate
+from xgen_core.release.versions import Version
+
+__all__ = ["Outcome", "local_user", "publish_candidate", "run_release"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: Literal["published", "blocked", "rejected", "awaiting_approval"]
+    candidate: Candidate
+    path: Path | None = None
+    unchanged: bool = False
+
+
+def local_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # Containers often run under a user id that has no name.
+        return f"uid {os.getuid()}"
+
+
+def run_release(
+    spec: Spec, *, approve: Callable[[Candidate], bool | None], on_stage: Callable[[str], None] = lambda stage: None
+) -> Outcome:
+    """`approve` is asked about a candidate that passed and still needs a decision. `None` leaves it waiting."""
+    run = Run.open(spec, f"cli-{uuid4().hex}", triggered_by=local_user())
+    try:
+        existing = _make_candidate(spec, run, on_stage)
+        candidate = run.candidate()
+    finally:
+        remove(run.folder)  # Nothing can resume this run, so even a failed one leaves no extract.
+    if existing:
+        return Outcome("published", candidate, existing.path, unchanged=True)
+    waiting = Standing(spec).entry(candidate.digest).state == "awaiting_approval"
+    if waiting and (answer := approve(candidate)) is not None:
+        decide(spec, candidate.digest, approve=answer, by=local_user(), via="self", run_id=run.id)
+    state = Standing(spec).entry(candidate.digest).state
+    if state == "blocked" or state == "rejected" or state == "awaiting_approval":
+        return Outcome(state, candidate)
+    on_stage("publish")
+    return Outcome("published", candidate, publish_candidate(spec, candidate.digest).path)
+
+
+def _make_candidate(spec: Spec, run: Run, on_stage: Callable[[str], None]) -> Version | None:
+    """Each stage is imported late, so that a bad source or an unchanged one is answered quickly."""
+    on_stage("extract")
+    from xgen_core.release.stages.extract import extract
+
+    existing = extract(spec, run)
+    if run.digest():
+        return existing
+    on_stage("prepare")
+    from xgen_core.release.stages.prepare import prepare
+
+    for table in spec.tables:
+        prepare(spec, run, table)
+    on_stage("train")
+    from xgen_core.release.stages.train import train
+
+    for table in spec.tables:
+        train(spec, run, table)
+    on_stage("sample")
+    from xgen_core.release.stages.sample import sample
+
+    for table in spec.tables:
+        sample(spec, run, table)
+    on_stage("check")
+    from xgen_core.release.stages.check import check
+
+    check(spec, run)
+    return None

@@ -1,0 +1,125 @@
+"""Check: judge the final files, and seal them with the reports and the verdict as a candidate."""
+
+import platform
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import xgboost
+from pandas import DataFrame
+
+from xgen_core.gate.judge import judge
+from xgen_core.gate.suites import draft_suite
+from xgen_core.gate.verdict import Check, Verdict
+from xgen_core.release.candidate import EVIDENCE, PUBLIC, REPORT, TERMS, Candidate, Evidence, describe
+from xgen_core.release.changes import changes_between, weaker_settings
+from xgen_core.release.files import atomic, hash_file, private_folder, remove, scratch, write_private
+from xgen_core.release.ledger import Judged, Ledger
+from xgen_core.release.offers import offer_again, offer_of
+from xgen_core.release.prepared import Prepared, load_prepared, load_rows
+from xgen_core.release.run import Run
+from xgen_core.release.spec import Spec
+from xgen_core.report.context import ReportContext
+from xgen_core.report.html import render_report
+from xgen_core.tables.sources.files import read_file
+from xgen_core.tables.writers import write_table
+
+_LIBRARIES = ("xgen", "faker", "great-expectations", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+
+Suite = dict[str, Any]
+
+
+def check(spec: Spec, run: Run) -> Candidate:
+    """Returns the candidate whether it passed or was blocked."""
+    run.hold(spec)
+    if not run.digest():
+        with scratch(run.work) as draft:
+            _assemble(spec, run, draft)
+            _enter(spec, run, draft)
+    run.discard_work()
+    return run.candidate()
+
+
+def _assemble(spec: Spec, run: Run, draft: Path) -> None:
+    tables = {table: load_prepared(run, table) for table in sorted(spec.tables)}
+    judged = {table: _judge_table(spec, run, table, prepared, draft / PUBLIC) for table, prepared in tables.items()}
+    extraction = run.extraction()
+    previous = extraction.previous
+    context = ReportContext(
+        release=spec.name,
+        verdict=Verdict.combine(verdict for verdict, _ in judged.values()),
+        weakened=[*weaker_settings(spec), *(line for prepared in tables.values() for line in prepared.weakened)],
+        spec_changes=changes_between(Candidate.of(spec, previous).terms, run.terms) if previous else [],
+        first_release=previous is None,
+        notes=[note for prepared in tables.values() for note in prepared.notes],
+    )
+    write_private(draft / REPORT, render_report(context, "approver").encode())
+    write_private(draft / PUBLIC / REPORT, render_report(context, "recipient").encode())
+    run.terms.save(draft / TERMS)
+    Evidence(
+        inputs=extraction.inputs,
+        previous=previous,
+        context=context,
+        drafted_suites={table: suite for table, (_, suite) in judged.items() if table not in run.terms.suites},
+        recipients_verdict=context.verdict.for_recipients(),
+        libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
+        | {name: version(name) for name in _LIBRARIES},
+    ).save(draft / EVIDENCE)
+
+
+def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: Path) -> tuple[Verdict, Suite]:
+    parquet, *others = paths = [public / f"{table}.{suffix}" for suffix in spec.publish.formats]
+    for path in paths:
+        with atomic(path) as copy:
+            shutil.copyfile(run.needs(run.table(table).sample / path.name, "sample"), copy)
+    preparation = prepared.preparation
+    train, holdout = (load_rows(run, table, part, preparation) for part in ("train", "holdout"))
+    suite = run.terms.suites.get(table) or draft_suite(table, preparation, train)
+    with spec.placing_errors(table):
+        synthetic = read_file(parquet)
+    verdict = judge(
+        table,
+        preparation,
+        train,
+        holdout,
+        synthetic,
+        limits=spec.gate,
+        suite=suite,
+        expected_rows=prepared.rows,
+        target=spec.tables[table].target,
+        seed=run.seed(table, "check"),
+    )
+    agreement = [Verdict(checks=[_same_rows(run, table, synthetic, others)])] if others else []
+    return Verdict.combine([verdict, *agreement]), suite
+
+
+def _same_rows(run: Run, table: str, judged: DataFrame, others: list[Path]) -> Check:
+    with scratch(run.work) as folder:
+        write_table([judged], [folder / path.name for path in others])
+        same = all(hash_file(path) == hash_file(folder / path.name) for path in others)
+    return Check(
+        table=table,
+        name="formats",
+        title="Formats agree",
+        passed=same,
+        limit="the same rows",
+        meaning="Every format holds the rows that were checked.",
+        advice="" if same else "A file changed after it was sampled. Start a new run.",
+    )
+
+
+def _enter(spec: Spec, run: Run, draft: Path) -> None:
+    candidate = Candidate.of(spec, describe(draft).compute_digest())
+    with run.store.lock(spec.name):
+        # Another attempt, or another run on the same input, may have finished first.
+        if run.digest() or offer_again(spec, run):
+            return
+        remove(candidate.folder)
+        private_folder(candidate.folder.parent)
+        draft.rename(candidate.folder)
+        verdict = candidate.verdict
+        failed = [f"{failure.table}: {failure.name}" for failure in verdict.failures]
+        Ledger(spec).append(
+            offer_of(run, candidate.digest), Judged(digest=candidate.digest, passed=verdict.passed, failed=failed)
+        )

@@ -1,0 +1,45 @@
+"""Extract: read every source once, so that the rest of the run sees one snapshot."""
+
+from xgen_core.errors import InputError
+from xgen_core.release.files import atomic
+from xgen_core.release.ledger import Ledger, Offered, Published
+from xgen_core.release.offers import offer_again
+from xgen_core.release.retention import sweep
+from xgen_core.release.run import Extraction, Run
+from xgen_core.release.sources import Fallback, read_source
+from xgen_core.release.spec import Spec
+from xgen_core.release.stages.publish import publish
+from xgen_core.release.versions import Version
+from xgen_core.tables.sources.snapshot import content_hash, save_frame
+
+
+def extract(spec: Spec, run: Run, *, fallback: Fallback | None = None) -> Version | None:
+    """Returns the existing version if the sources, the spec and the suites are those of the latest one."""
+    run.hold(spec)
+    sweep(spec)
+    if not run.extraction_path.exists() and not run.digest():
+        _record(spec, run, {table: _extract_table(spec, run, table, fallback) for table in spec.tables})
+    digest = run.digest() or offer_again(spec, run)
+    if not digest:
+        return None
+    run.discard_work()
+    return publish(spec, run) if Ledger(spec).of(Published, digest) else None
+
+
+def _extract_table(spec: Spec, run: Run, table: str, fallback: Fallback | None) -> str:
+    with spec.placing_errors(table, "source"):
+        frame = read_source(spec.tables[table].source, spec.project, fallback=fallback)
+        if frame.empty:
+            raise InputError("the table has no rows. Check the source.")
+        with atomic(run.table(table).extract) as path:
+            save_frame(frame, path)
+        return content_hash(frame)
+
+
+def _record(spec: Spec, run: Run, hashes: dict[str, str]) -> None:
+    inputs = run.store.derive("inputs", hashes, run.terms.sha256).hex()
+    ledger = Ledger(spec)
+    latest = ledger.last(Published)
+    previous = latest.digest if latest else None
+    unchanged = previous is not None and ledger.of(Offered, previous)[0].inputs == inputs
+    Extraction(content_hashes=hashes, inputs=inputs, previous=previous, unchanged=unchanged).save(run.extraction_path)

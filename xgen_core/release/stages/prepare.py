@@ -1,0 +1,98 @@
+"""Prepare: type the columns, split off the holdout and protect the rest. Nothing later sees the extract."""
+
+import numpy as np
+import pandas as pd
+
+from xgen_core.errors import InputError, suggest
+from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
+from xgen_core.release.holdout import HOLDOUT_SHARE, split_holdout
+from xgen_core.release.prepared import Prepared, save_prepared
+from xgen_core.release.run import Run
+from xgen_core.release.spec import Spec, TableSpec
+from xgen_core.tables.identifiers.detection import detect
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.schema import Schema, infer_schema
+from xgen_core.tables.sources.snapshot import load_frame
+
+_SET_ASIDE = {"id": "an identifier", "pii": "a personal detail", "text": "free text"}
+
+
+def prepare(spec: Spec, run: Run, table: str) -> None:
+    run.hold(spec)
+    files = run.table(table)
+    if not run.digest() and not files.prepared.exists():
+        run.extraction()
+        frame = load_frame(run.needs(files.extract, "extract"))
+        with spec.placing_errors(table):
+            _prepare(run, table, spec.tables[table], frame)
+    files.extract.unlink(missing_ok=True)
+
+
+def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> None:
+    # A database returns rows in any order, and the same rows must give the same release.
+    order = np.argsort(pd.util.hash_pandas_object(source, index=False).to_numpy(), kind="stable")
+    frame = source.take(order).reset_index(drop=True)
+    try:
+        schema = infer_schema(frame, options)
+    except InputError:
+        infer_schema(source, options)  # The same error, with the row number that the user sees.
+        raise
+    _require_usable_target(options.target, schema)
+    train, holdout = split_holdout(frame, schema, run.store.secret())
+    _require_enough(frame, holdout, schema.subject)
+    preparation = Preparation.fit(train, schema)
+    prepared = Prepared(
+        preparation=preparation,
+        rows=options.rows or len(frame),
+        weakened=[f"tables.{table}.{line}" for line in _overridden_guesses(frame, options, schema)],
+        notes=[f"{table}: {note}" for note in _notes(preparation)],
+    )
+    save_prepared(run, table, prepared, preparation.encode(train), preparation.encode(holdout))
+
+
+def _require_usable_target(target: str | None, schema: Schema) -> None:
+    kinds = {column.name: column.kind for column in schema.columns}
+    if target and target not in kinds:
+        raise InputError(f"target: the source has no such column. {suggest(target, kinds)}")
+    if target and kinds[target] in _SET_ASIDE:
+        raise InputError(f"target: is {_SET_ASIDE[kinds[target]]}, which is never modelled. Choose another column.")
+
+
+def _require_enough(frame: pd.DataFrame, holdout: pd.DataFrame, subject: str | None) -> None:
+    def count(rows: pd.DataFrame) -> int:
+        return int(rows[subject].nunique() + rows[subject].isna().sum()) if subject else len(rows)
+
+    if count(holdout) < MIN_HOLDOUT_SUBJECTS:
+        unit, needed = f'subjects (by "{subject}")' if subject else "rows", round(MIN_HOLDOUT_SUBJECTS / HOLDOUT_SHARE)
+        raise InputError(
+            f"too small to check: of its {count(frame):,} {unit}, {count(holdout)} are held out and the gate needs "
+            f"{MIN_HOLDOUT_SUBJECTS}. That takes about {needed} in all, and {needed * 13 // 10} to be sure. "
+            "Add data, or use `xgen synth`, which has no gate."
+        )
+
+
+def _overridden_guesses(frame: pd.DataFrame, options: TableSpec, schema: Schema) -> list[str]:
+    lines = []
+    for column in schema.columns:
+        declared = column.name in options.columns and column.kind not in _SET_ASIDE
+        if declared and (guess := detect(column.name, frame[column.name])):
+            lines.append(
+                f"columns.{column.name}: modelled as {column.kind}, though it looks like "
+                f"{_SET_ASIDE[guess.kind]} ({guess.reason})"
+            )
+    return lines
+
+
+def _notes(preparation: Preparation) -> list[str]:
+    schema = preparation.table_schema
+    notes = [f'Protection counts people by "{schema.subject}".'] if schema.subject else []
+    notes += [f'"{name}" also repeats, but is not the subject.' for name in schema.other_subjects]
+    for kind, fate in (("id", "New keys"), ("pii", "Faked"), ("text", "Left empty")):
+        if names := [f'"{column.name}"' for column in schema.columns if column.kind == kind]:
+            notes.append(f"{fate}: {', '.join(names)}.")
+    for change in preparation.changes:
+        if change.rare_rows:
+            notes.append(f'"{change.column}": {change.rare_rows:,} training rows had a rare label, now held back.')
+        if change.capped_rows:
+            notes.append(f'"{change.column}": {change.capped_rows:,} training rows had an extreme value, now capped.')
+    return notes

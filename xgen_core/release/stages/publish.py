@@ -1,0 +1,40 @@
+"""Publish: copy an approved candidate's files to a new version. It trusts the ledger and the files, nothing else."""
+
+from xgen_core.release.candidate import Candidate
+from xgen_core.release.history import Standing
+from xgen_core.release.ledger import Offered, Published, now
+from xgen_core.release.manifest import Approved, Manifest
+from xgen_core.release.run import Run
+from xgen_core.release.spec import Spec
+from xgen_core.release.store import Store
+from xgen_core.release.terms import Terms
+from xgen_core.release.versions import Version, install
+
+
+def publish(spec: Spec, run: Run) -> Version:
+    run.hold(spec)
+    return publish_candidate(spec, run.candidate().digest)
+
+
+def publish_candidate(spec: Spec, digest: str) -> Version:
+    """However often it is called, and by however many processes, a candidate gives one version."""
+    with Store(spec.project).lock(spec.name):
+        standing = Standing(spec)
+        published = standing.ledger.last(Published, digest)
+        if published and standing.ledger.of(Offered, digest)[0].terms != Terms.of(spec).sha256:
+            raise standing.entry(digest).refusal()  # This spec may name a destination that nobody approved.
+        return install(spec, standing.ledger, published.manifest if published else _manifest(standing, digest))
+
+
+def _manifest(standing: Standing, digest: str) -> Manifest:
+    entry = standing.entry(digest)
+    if entry.state != "approved":
+        raise entry.refusal()
+    return Manifest(
+        **dict(Candidate.of(standing.spec, digest).contents()),
+        digest=digest,
+        version=f"v{len(standing.ledger.of(Published)) + 1:04d}-{digest[:12]}",
+        published_at=now(),
+        approvals=[Approved(**event.model_dump(include=set(Approved.model_fields))) for event in entry.approvals],
+        ledger_head=standing.ledger.head,
+    ).sealed()

@@ -1,0 +1,78 @@
+"""A recipient's check of a version folder. It needs no store, no spec and no network."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from xgen_core.errors import InputError
+from xgen_core.release.files import hash_file
+from xgen_core.release.manifest import MANIFEST, Manifest
+
+MAX_MANIFEST_BYTES = 20_000_000
+
+_UNPROVEN = "Only hashes were checked. The manifest is not signed, so the publisher is unproven."
+
+
+@dataclass(frozen=True)
+class Verification:
+    problems: list[str]
+    notes: list[str] = field(default_factory=list)
+    manifest: Manifest | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def verify(folder: str | Path) -> Verification:
+    folder = Path(folder)
+    try:
+        if not folder.is_dir():
+            raise InputError(f"{folder}: no such folder. Give a version's folder, the one that holds {MANIFEST}.")
+        return _verify(folder.resolve())
+    except OSError as error:
+        return Verification([f"{error.filename}: can't be read ({error.strerror})."])
+
+
+def _verify(folder: Path) -> Verification:
+    path = folder / MANIFEST
+    if not path.is_file():
+        hint = f" This folder holds versions: verify {folder / 'latest'}." if (folder / "latest").is_dir() else ""
+        return Verification([f"{MANIFEST}: is missing.{hint}"])
+    with path.open("rb") as file:
+        content = file.read(MAX_MANIFEST_BYTES)
+    try:
+        manifest = Manifest.model_validate_json(content)
+        # Comparing bytes also catches edits that parse to the same values.
+        intact = manifest.sealed().to_bytes() == content and manifest.compute_digest() == manifest.digest
+    except ValueError:
+        return Verification([f"{MANIFEST}: was changed, or is in a format that this version of xgen doesn't know."])
+    if not intact:
+        return Verification([f"{MANIFEST}: was changed after it was published."])
+    notes = [
+        f"Self-approved: {approval.by} both ran this release and approved it."
+        for approval in manifest.approvals
+        if approval.self_approval
+    ]
+    return Verification(
+        [*_file_problems(folder, manifest), *_approval_problems(manifest)], [*notes, _UNPROVEN], manifest
+    )
+
+
+def _file_problems(folder: Path, manifest: Manifest) -> list[str]:
+    # Only what the folder lists is opened: names in a manifest are never used as paths.
+    present = {path.name: path for path in folder.iterdir() if path.name != MANIFEST}
+    problems = [f"{name}: was removed." for name in manifest.files if name not in present]
+    for name, path in sorted(present.items()):
+        if name not in manifest.files:
+            problems.append(f"{name}: was added; the manifest doesn't list it.")
+        elif path.is_symlink() or not path.is_file() or hash_file(path) != manifest.files[name]:
+            problems.append(f"{name}: was changed.")
+    return problems
+
+
+def _approval_problems(manifest: Manifest) -> list[str]:
+    problems = [] if manifest.passed else [f"{MANIFEST}: the gate did not pass these files."]
+    approvers = {approval.by for approval in manifest.approvals if approval.digest == manifest.digest}
+    if len(approvers) < max(1, manifest.approvals_required):
+        problems.append(f"{MANIFEST}: has too few approvals for these files.")
+    return problems
