@@ -1,6 +1,6 @@
 """What a user can declare about a table's columns. Specs import this, so it stays free of pandas."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -11,19 +11,39 @@ MIN_COUNT = 5
 Kind = Literal[
     "integer", "float", "decimal", "boolean", "category", "date", "timestamp", "time", "duration", "id", "pii", "text"
 ]
+NUMBER_KINDS = ("integer", "float", "decimal")
+LABEL_KINDS = ("boolean", "category")
+TEMPORAL_KINDS = ("date", "timestamp", "time", "duration")
+IDENTIFIER_KINDS = ("id", "pii", "text")
 
 
 class ColumnOptions(Settings):
     kind: Kind | None = None
     fake: str | None = None
     format: str | None = None
-    public: bool = False
+    public: bool | list[str | int | float] = False
     rare: Literal["label", "redraw"] = "label"
 
     @model_validator(mode="before")
     @classmethod
     def _expand_bare_kind(cls, given: Any) -> Any:
         return {"kind": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _refuse_settings_of_other_kinds(self) -> Self:
+        uses = {
+            "fake": (self.fake, ("pii", "id")),
+            "format": (self.format, NUMBER_KINDS + TEMPORAL_KINDS),
+            "public": (self.public, LABEL_KINDS),
+            "rare": (self.rare != "label", LABEL_KINDS),
+        }
+        given = {key: kinds for key, (value, kinds) in uses.items() if value}
+        for key, kinds in given.items():
+            if self.kind and self.kind not in kinds:
+                raise ValueError(f"`{key}` applies to the kinds {', '.join(kinds)}. Remove it, or change `kind`.")
+        if len(set(given.values())) > 1:
+            raise ValueError(f"{' and '.join(f'`{key}`' for key in given)} belong to different kinds. Keep one.")
+        return self
 
 
 class TableOptions(Settings):

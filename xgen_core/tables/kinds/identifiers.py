@@ -1,0 +1,61 @@
+"""Keys, personal details and free text. A model sees at most whether the cell is filled."""
+
+import hashlib
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from xgen_core.tables.encoded import Feature, Floats
+from xgen_core.tables.identifiers.replacements import Replacement, learn_replacement
+from xgen_core.tables.kinds.base import NULL_TEXT, Column, ColumnSchema, column_error
+from xgen_core.tables.kinds.storage import ARROW_FAILURES, cells_of, is_number, is_text, present
+from xgen_core.tables.protection import People
+
+
+class Identifier(Column):
+    """Filled by `replacement`, or null without one. With `flagged`, a feature says which rows are null."""
+
+    codec: Literal["identifier"] = "identifier"
+    replacement: Replacement | None
+    flagged: bool
+
+    @classmethod
+    def fit(cls, source: ColumnSchema, values: pd.Series, people: People) -> tuple[Self, dict[str, int]]:
+        filled, type_ = values.notna().to_numpy(), source.storage.type
+        flagged = people.enough(~filled)
+        too_few = not filled.any() or (flagged and not people.enough(filled))
+        if source.kind == "text" or too_few or not (is_text(type_) or is_number(type_)):
+            return cls(source=source, replacement=None, flagged=False), {}
+        kind: Literal["id", "pii"] = "id" if source.kind == "id" else "pii"
+        replacement = learn_replacement(source.name, values, kind, source.fake, people.min_count)
+        return cls(source=source, replacement=replacement, flagged=flagged), {}
+
+    def features(self) -> list[Feature]:
+        return [Feature(f"{self.source.name} (filled)", self.source.name, labels=2)] if self.flagged else []
+
+    def encode(self, cells: pa.Array, out: Floats) -> None:
+        out[0] = present(cells)
+
+    def decode(self, values: Floats, first_row: int, seed: int) -> pd.Series:
+        storage, rows = self.source.storage, values.shape[1]
+        if self.replacement is None or not rows:
+            return storage.series(pa.nulls(rows, storage.type))
+        own_seed = int.from_bytes(hashlib.sha256(f"{seed}:{self.source.name}".encode()).digest()[:8])
+        cells = cells_of(self.replacement.generate(first_row, rows, own_seed))
+        if self.flagged:
+            cells = pc.if_else(values[0] > 0, cells, None)
+        try:
+            if is_number(storage.type) and is_text(cells.type):
+                cells = pc.replace_substring_regex(cells, r"[^\d.]", "")
+            if pa.types.is_decimal(storage.type):
+                cells = cells.cast(pa.large_string())
+            return storage.series(cells.cast(storage.type))
+        except ARROW_FAILURES:
+            problem = f"its replacements don't fit the type {storage.dtype}. Widen that type, or declare `kind: text`."
+            raise column_error(self.source.name, problem) from None
+
+    def describe(self, part: int, values: Floats) -> list[str]:
+        return ["(filled)" if value else NULL_TEXT for value in np.asarray(values)]

@@ -1,0 +1,140 @@
+"""Categories and booleans: a label that too few subjects hold is pooled or redrawn."""
+
+from functools import cached_property
+from itertools import count
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from xgen_core.tables.encoded import Feature, Floats, Integers
+from xgen_core.tables.kinds.base import NULL_TEXT, Column, ColumnSchema, Redraw
+from xgen_core.tables.kinds.storage import ARROW_FAILURES, as_series, cells_of, distinct, is_number, is_text
+from xgen_core.tables.protection import Mask, People
+
+RARE = "(rare)"
+
+
+class Category(Column):
+    """Codes stand for `labels` in order, then for null. With `pooled`, the last label stands for all the rare ones."""
+
+    codec: Literal["category"] = "category"
+    labels: list[str]
+    weights: list[int]
+    pooled: bool
+    nullable: bool
+
+    @classmethod
+    def fit(cls, source: ColumnSchema, values: pd.Series, people: People) -> tuple[Self, dict[str, int]]:
+        found, codes = distinct(cells_of(values))
+        rows = np.bincount(codes, minlength=len(found) + 1)
+        common = people.holders(codes, len(found) + 1)[:-1] >= people.min_count
+        common |= _public(source, found)
+        kept = np.flatnonzero(common)
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            rank = pc.index_in(found.take(kept), cells_of(pd.Series(values.cat.categories)))
+        else:
+            rank = found.take(kept)
+        kept = kept[pc.sort_indices(rank).to_numpy()]
+        labels: list[str] = _spell(found.take(kept)).to_pylist()
+        rare = np.append(~common, False)[codes]
+        # An order has no place for the pool, and a pool of too few subjects would single them out.
+        can_pool = source.storage.holds_any_text and source.kind == "category" and not source.storage.ordered
+        pooled = can_pool and not source.redraw and people.enough(rare)
+        column = cls(
+            source=source,
+            labels=[*labels, _pool_name(labels)] if pooled else labels,
+            weights=rows[kept].tolist(),
+            pooled=pooled,
+            nullable=bool(rows[-1]) or not (labels or pooled),
+        )
+        return column, {"rare_rows": int(rare.sum()), "rare_labels": len(found) - len(kept)}
+
+    def features(self) -> list[Feature]:
+        return [Feature(self.source.name, self.source.name, labels=len(self.labels) + self.nullable)]
+
+    def encode(self, cells: pa.Array, out: Floats) -> Redraw | None:
+        found, places = distinct(cells)
+        known = self._codes_of(found)
+        codes = np.append(known, len(self.labels) if self.nullable else -1)
+        if self.pooled or not self.labels:
+            codes[codes < 0] = max(len(self.labels) - 1, 0)
+        out[0] = codes[places]
+        rows = np.flatnonzero(out[0] < 0)
+        if not len(rows):
+            return None
+        unknown = np.flatnonzero(codes[:-1] < 0)
+        salt = np.zeros(len(codes), np.uint64)
+        salt[unknown] = pd.util.hash_array(_spell(found.take(unknown)).to_numpy(zero_copy_only=False), categorize=False)
+        return Redraw(rows, salt[places[rows]], self.weights)
+
+    def decode(self, values: Floats, first_row: int, seed: int) -> pd.Series:
+        codes = values[0].astype(np.int64)
+        codes[codes == len(self.labels)] = -1
+        storage = self.source.storage
+        if storage.categorical:
+            categories = pd.Index(as_series(storage.restore(self._cells)))
+            return pd.Series(pd.Categorical.from_codes(codes, categories, ordered=storage.ordered))
+        if storage.container == "object":
+            return as_series(np.append(np.asarray(storage.restore(self._cells)), np.array([None]))[codes])
+        return storage.series(self._cells.take(pa.array(codes, mask=codes < 0)))
+
+    def describe(self, part: int, values: Floats) -> list[str]:
+        labels = self.decode(values[np.newaxis], 0, 0)
+        return [NULL_TEXT if null else str(label) for label, null in zip(labels, labels.isna(), strict=True)]
+
+    @cached_property
+    def _cells(self) -> pa.Array:
+        text, type_ = pa.array(self.labels, pa.large_string()), self.source.storage.type
+        if not self.labels:
+            return pa.array([], type_)
+        if pa.types.is_temporal(type_):
+            return text.cast(_ticks_type(type_)).view(type_)
+        if pa.types.is_decimal(type_) and self.source.storage.container == "object":
+            places = max(len(label.partition(".")[2]) for label in self.labels)
+            return text.cast(pa.decimal256(76, places), safe=False)
+        return text.cast(type_)
+
+    def _codes_of(self, found: pa.Array) -> Integers:
+        """Another generator's file may hold the same labels as another type, such as 3.0 for 3."""
+        labels = self._cells
+        if not len(labels):
+            return np.full(len(found), -1)
+        try:
+            found = found.cast(labels.type)
+        except ARROW_FAILURES:
+            found, labels = _spell(found), _spell(labels)
+        codes: Integers = pc.index_in(found, labels).fill_null(-1).to_numpy().astype(np.int64)
+        return codes
+
+
+def _ticks_type(type_: pa.DataType) -> pa.DataType:
+    return pa.int32() if type_.bit_width == 32 else pa.int64()
+
+
+def _spell(cells: pa.Array) -> pa.Array:
+    """Labels of any type as text that gives them back exactly."""
+    return (cells.view(_ticks_type(cells.type)) if pa.types.is_temporal(cells.type) else cells).cast(pa.large_string())
+
+
+def _public(source: ColumnSchema, found: pa.Array) -> Mask:
+    if isinstance(source.public, bool):
+        return np.full(len(found), source.public)
+    listed: list[Any] = [str(label) for label in source.public]
+    if is_number(found.type):
+        found, listed = found.cast(pa.float64(), safe=False), pd.to_numeric(listed, errors="coerce").tolist()
+    elif not is_text(found.type):
+        found = found.cast(pa.large_string())
+    public: Mask = pc.is_in(found, pa.array(listed).cast(found.type, safe=False)).to_numpy(zero_copy_only=False)
+    return public
+
+
+def _pool_name(labels: list[str]) -> str:
+    """
+    >>> _pool_name(["a"]), _pool_name(["a", "(rare)"])
+    ('(rare)', '(rare 2)')
+    """
+    taken = set(labels)
+    return RARE if RARE not in taken else next(name for n in count(2) if (name := f"(rare {n})") not in taken)

@@ -1,0 +1,113 @@
+"""The way from a table to protected numbers, and from numbers back to a table of the same form."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from xgen_core.tables.encoded import Encoded, Feature, Floats
+from xgen_core.tables.kinds.base import Change, Column, ColumnSchema, Redraw, column_error
+from xgen_core.tables.kinds.identifiers import Identifier
+from xgen_core.tables.kinds.labels import Category
+from xgen_core.tables.kinds.numbers import Decimal, Float, Integer
+from xgen_core.tables.kinds.storage import Learned, cells_of
+from xgen_core.tables.options import IDENTIFIER_KINDS, LABEL_KINDS
+from xgen_core.tables.protection import People
+from xgen_core.tables.schema import Schema, columns_by_name
+
+AnyColumn = Category | Float | Integer | Decimal | Identifier
+
+
+class Preparation(Learned):
+    """What was learned from the training rows about each column. It holds no protected value."""
+
+    version: Literal[1] = 1
+    table_schema: Schema
+    columns: list[Annotated[AnyColumn, Field(discriminator="codec")]]
+    changes: list[Change]
+
+    @classmethod
+    def fit(cls, train: pd.DataFrame, schema: Schema) -> Self:
+        """`changes` lists the columns in which protection altered a row."""
+        given = columns_by_name(train)
+        people = _people(given, len(train), schema)
+        columns, changes = [], []
+        for source in schema.columns:
+            column, counts = _class_of(source).fit(source, _require(given, source.name), people)
+            columns.append(column)
+            if any(counts.values()):
+                changes.append(Change(column=source.name, kind=source.kind, **counts))
+        return cls(table_schema=schema, columns=columns, changes=changes)
+
+    @property
+    def min_count(self) -> int:
+        return self.table_schema.min_count
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(feature for column in self.columns for feature in column.features())
+
+    def encode(self, frame: pd.DataFrame) -> Encoded:
+        """Protected features for any rows of this table. A row's features depend on that row alone."""
+        given = columns_by_name(frame)
+        values = np.empty((len(self.features), len(frame)))
+        redraws = {}
+        for column, span in self._spans():
+            if span.stop > span.start:
+                cells = cells_of(_require(given, column.source.name))
+                if redraw := column.encode(cells, values[span]):
+                    redraws[span.start] = redraw
+        drawn = {index: _draw(values, redraw, index) for index, redraw in redraws.items()}
+        for index, codes in drawn.items():
+            values[index, redraws[index].rows] = codes
+        return Encoded(self.features, values, _people(given, len(frame), self.table_schema).subjects)
+
+    def decode(self, values: Floats, *, first_row: int = 0, seed: int = 0) -> pd.DataFrame:
+        """A table in the source's form. Keys and faked details depend on `seed` and the row's number alone."""
+        series = [column.decode(values[span], first_row, seed) for column, span in self._spans()]
+        frame = pd.DataFrame(dict(enumerate(series)), copy=False)
+        frame.columns = pd.Index([column.frame_label for column in self.table_schema.columns])
+        return frame
+
+    def describe(self, feature_index: int, values: Floats) -> list[str]:
+        """Text to show for these values of one feature."""
+        column, span = next((column, span) for column, span in self._spans() if feature_index < span.stop)
+        return column.describe(feature_index - span.start, np.asarray(values, np.float64))
+
+    def _spans(self) -> Iterator[tuple[Column, slice]]:
+        start = 0
+        for column in self.columns:
+            stop = start + len(column.features())
+            yield column, slice(start, stop)
+            start = stop
+
+
+def _class_of(source: ColumnSchema) -> type[AnyColumn]:
+    if source.kind in IDENTIFIER_KINDS:
+        return Identifier
+    if source.kind in LABEL_KINDS:
+        return Category
+    stored = str(source.storage.type)
+    return Integer if stored.startswith(("int", "uint")) else Decimal if stored.startswith("decimal") else Float
+
+
+def _require(given: dict[str, pd.Series], name: str) -> pd.Series:
+    if name not in given:
+        raise column_error(name, "this table lacks the column. Give it the same columns as the source.")
+    return given[name]
+
+
+def _people(given: dict[str, pd.Series], rows: int, schema: Schema) -> People:
+    return People.of(rows, None if schema.subject is None else given.get(schema.subject), schema.min_count)
+
+
+def _draw(values: Floats, redraw: Redraw, feature: int) -> Floats:
+    """Common codes, picked by a hash of the row so that it gets the same one in any table and in any order."""
+    state = redraw.salt + np.uint64(feature)
+    for row in values:
+        state = pd.util.hash_array(state ^ np.nan_to_num(row[redraw.rows], nan=-0.5).view(np.uint64))
+    bounds = np.cumsum(redraw.weights)
+    return np.searchsorted(bounds, (state % np.uint64(bounds[-1])).astype(np.int64), side="right").astype(np.float64)

@@ -1,0 +1,147 @@
+"""Counting people, not rows: which labels are common, and where a range may end."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from xgen_core.tables.encoded import Integers
+
+Mask = NDArray[np.bool_]
+Numbers = NDArray[Any]
+
+# A coarser cap is taken as long as it moves no more than this share of rows, beyond those that must move.
+PILE_SHARE = 0.002
+
+
+@dataclass(frozen=True)
+class People:
+    """Whose each row is, and how many subjects must hold a value for it to be kept."""
+
+    subjects: Integers
+    min_count: int
+    repeated: bool
+
+    @classmethod
+    def of(cls, rows: int, subject: pd.Series | None, min_count: int) -> "People":
+        """A row with no subject counts as a person of its own."""
+        if subject is None:
+            return cls(np.arange(rows), min_count, repeated=False)
+        codes, known = pd.factorize(subject)
+        subjects = np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes).astype(np.int64)
+        return cls(subjects, min_count, repeated=bool(subjects.max(initial=0) + 1 < rows))
+
+    def take(self, rows: Mask) -> "People":
+        return self if rows.all() else People(self.subjects[rows], self.min_count, self.repeated)
+
+    def enough(self, rows: Mask) -> bool:
+        """Whether these rows belong to at least `min_count` subjects."""
+        count = len(pd.unique(self.subjects[rows])) if self.repeated else np.count_nonzero(rows)
+        return bool(count >= self.min_count)
+
+    def holders(self, codes: Integers, labels: int) -> Integers:
+        """The number of subjects that hold each of the codes 0 to `labels - 1`."""
+        if self.repeated and labels:
+            codes = pd.unique(self.subjects * labels + codes) % labels
+        return np.bincount(codes, minlength=labels)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A column's distinct values in order, with the number of rows and of subjects that hold each."""
+
+    values: Numbers
+    rows: Integers
+    holders: Integers
+
+    @classmethod
+    def of(cls, values: Numbers, people: People) -> "Spread":
+        if not people.repeated:
+            distinct, rows = np.unique(values, return_counts=True)
+            return cls(distinct, rows, rows)
+        distinct, codes, rows = np.unique(values, return_inverse=True, return_counts=True)
+        return cls(distinct, rows, people.holders(codes, len(distinct)))
+
+    def mirrored(self) -> "Spread":
+        return Spread(-self.values[::-1], self.rows[::-1], self.holders[::-1])
+
+
+def extremes(values: Numbers, people: People) -> tuple[Any, Any]:
+    """The values of the `min_count`-th lowest and highest subjects. These are real values: never store them."""
+    lowest = highest = values
+    if people.repeated:
+        each = pd.Series(values).groupby(people.subjects, sort=False)
+        lowest, highest = each.min().to_numpy(), each.max().to_numpy()
+    rank = min(people.min_count, len(lowest))
+    return np.partition(lowest, rank - 1)[rank - 1].item(), np.partition(highest, -rank)[-rank].item()
+
+
+def find_caps(
+    values: Numbers, people: People, step: Fraction, grains: tuple[int, ...] | None = None
+) -> tuple[Fraction, Fraction]:
+    """The range that may be shown, for values on multiples of `step` (0 for any) that `min_count` subjects hold.
+
+    Each end is a value that enough subjects share, or else a multiple of one of `grains` (by default 1, 2 and 5 times
+    a power of ten) strictly inside the `min_count`-th most extreme subject's value.
+
+    >>> ages = np.array([*range(18, 90)] * 3 + [117])
+    >>> [int(cap) for cap in find_caps(ages, People.of(len(ages), None, 5), Fraction(1))]
+    [20, 87]
+    """
+    low, high = (Fraction(value) for value in extremes(values, people))
+    spread = Spread.of(values, people)
+    shared = spread.values[spread.holders >= people.min_count]
+    if low < high:
+        ladder = [Fraction(grain) for grain in grains] if grains else list(_round_grains((high - low) / 10, step))
+        ladder = [grain for grain in ladder if grain <= (high - low) / 10 and (not step or grain % step == 0)]
+        ladder += [step] if step else []
+        top = _upper_cap(spread, high, shared[-1:], ladder)
+        bottom = -_upper_cap(spread.mirrored(), -low, -shared[:1], ladder)
+        if bottom <= top:
+            return bottom, top
+    if len(shared):
+        return Fraction(shared[0].item()), Fraction(shared[-1].item())
+    # Too few subjects to have a range: one round value stands for them all.
+    middle = (low + high) / 2
+    grain = Fraction(grains[0]) if grains else next(_round_grains(abs(middle) / 2, Fraction(0)), Fraction(1))
+    grain = math.ceil(grain / step) * step if step else grain
+    value = math.trunc(middle / grain) * grain
+    return value, value
+
+
+def _upper_cap(spread: Spread, limit: Fraction, shared: Numbers, ladder: list[Fraction]) -> Fraction:
+    number = int if spread.values.dtype.kind == "i" else float
+    floor = [Fraction(value.item()) for value in shared]
+    if floor == [limit]:
+        return limit
+
+    def rows_above(cap: Fraction, side: Any = "right") -> int:
+        return int(spread.rows[np.searchsorted(spread.values, number(cap), side) :].sum())
+
+    allowed = rows_above(limit, "left") + max(2, PILE_SHARE * spread.rows.sum())
+    cap = limit
+    for grain in ladder:
+        cap = math.floor(limit / grain) * grain
+        cap = max([cap - grain if number(cap) >= number(limit) else cap, *floor])
+        if rows_above(cap) <= allowed:
+            break
+    return cap
+
+
+def _round_grains(largest: Fraction, step: Fraction) -> Iterator[Fraction]:
+    """Round numbers from `largest` downwards. Each is made a multiple of `step`."""
+    if largest <= 0:
+        return
+    power = Fraction(10) ** (len(str(largest.numerator)) - len(str(largest.denominator)))
+    for _ in range(24):
+        for grain in (5 * power, 2 * power, power):
+            if grain < step:
+                return
+            if grain <= largest:
+                yield grain // step * step if step else grain
+        power /= 10

@@ -1,0 +1,116 @@
+"""What each column of a source is, and whose privacy its rows concern. A schema holds no protected value."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from xgen_core.errors import InputError, suggest
+from xgen_core.tables.identifiers.detection import detect, subject_candidates
+from xgen_core.tables.kinds.base import ColumnSchema, column_error
+from xgen_core.tables.kinds.codes import code_reason
+from xgen_core.tables.kinds.inference import Reading, declared_reading, stored_reading, temporal_reading, text_reading
+from xgen_core.tables.kinds.storage import Learned, Storage, cells_of, is_number
+from xgen_core.tables.options import MIN_COUNT, ColumnOptions, TableOptions
+from xgen_core.tables.protection import People
+
+__all__ = ["ColumnSchema", "Schema", "columns_by_name", "infer_schema"]
+
+
+class Schema(Learned):
+    """`key` is a column that tells all rows apart. `other_subjects` are repeating keys that could be the subject."""
+
+    version: Literal[1] = 1
+    columns: list[ColumnSchema]
+    subject: str | None = None
+    other_subjects: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
+    key: str | None = None
+    min_count: int = MIN_COUNT
+
+
+def columns_by_name(frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """A frame's columns under their names as text, which is how a spec refers to them."""
+    columns: dict[str, pd.Series] = {}
+    for label, values in frame.items():
+        if str(label) in columns:
+            raise column_error(str(label), "two columns have this name. Rename one of them.")
+        columns[str(label)] = values
+    return columns
+
+
+def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None) -> Schema:
+    """Type the whole source. What `options` declares overrides what is detected."""
+    options = options or TableOptions()
+    given = columns_by_name(frame)
+    if frame.empty:
+        raise InputError(f"the table has no {'rows' if given else 'columns'}. Check the source.")
+    for name in options.columns:
+        if name not in given:
+            raise column_error(name, f"the source has no such column. {suggest(name, given)}")
+    if options.subject is not None and options.subject not in given:
+        raise InputError(f"subject: the source has no such column. {suggest(options.subject, given)}")
+
+    columns = [_column(name, values, options) for name, values in given.items()]
+    keys = [column.name for column in columns if column.kind == "id"]
+    candidates = subject_candidates(pd.DataFrame({name: given[name] for name in keys}), keys) if keys else []
+    subject = options.subject if options.subject is not None else next(iter(candidates), None)
+    people = People.of(len(frame), None if subject is None else given[subject], options.min_count)
+    return Schema(
+        columns=[_as_code(column, given[column.name], people) for column in columns],
+        subject=subject,
+        other_subjects=[name for name in candidates if name != subject],
+        key=next((name for name in keys if not given[name].hasnans and given[name].is_unique), None),
+        min_count=options.min_count,
+    )
+
+
+def _column(name: str, values: pd.Series, options: TableOptions) -> ColumnSchema:
+    cells = cells_of(values)
+    storage, declared = Storage.of(values, cells), options.columns.get(name, ColumnOptions())
+    reading = declared_reading(name, cells, declared) or _detect(name, values, cells, storage, name == options.subject)
+    return ColumnSchema(
+        name=name,
+        kind=reading.kind,
+        storage=storage,
+        reason=reading.reason,
+        fake=reading.fake,
+        format=reading.format,
+        public=declared.public,
+        redraw=declared.rare == "redraw",
+        label=None if isinstance(values.name, str) else _portable(values.name),
+    )
+
+
+def _detect(name: str, values: pd.Series, cells: pa.Array, storage: Storage, is_subject: bool) -> Reading:
+    stored = stored_reading(cells.type)
+    if not is_subject:
+        if stored.kind == "text" or cells.null_count == len(cells) or storage.dtype.startswith(("interval", "period")):
+            return stored
+        if not storage.categorical and (temporal := temporal_reading(name, cells)):
+            return temporal
+    guess = detect(name, values)
+    if guess and not (is_subject and guess.kind == "text"):
+        return Reading(guess.kind, guess.reason, fake=guess.fake)
+    if is_subject:
+        return Reading("id", "the subject")
+    if storage.categorical:
+        return Reading("category", "stored as a category")
+    return text_reading(name, cells) or stored
+
+
+def _as_code(column: ColumnSchema, values: pd.Series, people: People) -> ColumnSchema:
+    """Codes can be told from quantities only once the subject is known."""
+    if column.reason == "declared" or column.kind not in ("integer", "float") or not is_number(column.storage.type):
+        return column
+    numbers = values.to_numpy(np.float64, na_value=np.nan)
+    finite = np.isfinite(numbers)
+    reason = code_reason(column.name, numbers[finite], people.take(finite))
+    return column.model_copy(update={"kind": "category", "reason": reason}) if reason else column
+
+
+def _portable(label: Any) -> Any:
+    if isinstance(label, tuple):
+        return [_portable(part) for part in label]
+    label = label.item() if isinstance(label, np.generic) else label
+    return label if isinstance(label, str | int | float) else str(label)
