@@ -15,6 +15,8 @@ def weaker_settings(spec: Spec) -> list[str]:
     for name, table in spec.tables.items():
         if table.min_count < MIN_COUNT:
             lines.append(f"tables.{name}.min_count: {table.min_count} (the default is {MIN_COUNT})")
+        if table.engine.parameters.get("recipe") == "paper":
+            lines.append(f"tables.{name}.engine: the paper's recipe, which copies real rows more readily")
         lines += [
             f"tables.{name}.columns.{column}: declared public, so its rare values are not protected"
             for column, options in table.columns.items()

@@ -5,14 +5,15 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Literal, Self
+from typing import BinaryIO, Literal, Self
 from uuid import uuid4
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from xgen_core.errors import Refused
+from xgen_core.tables.atomic import atomic_file
 
 
 def canonical(value: object) -> bytes:
@@ -62,21 +63,15 @@ def scratch(parent: Path) -> Iterator[Path]:
         remove(folder)
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """A path to write to. It becomes `path`, whole and owner-only, if the block succeeds."""
-    with scratch(path.parent) as folder:
-        draft = folder / path.name
-        yield draft
-        draft.chmod(0o600)
-        flush(draft)
-        draft.replace(path)
-    flush(path.parent)
+def private_file(path: Path) -> AbstractContextManager[BinaryIO]:
+    private_folder(path.parent)
+    return atomic_file(path, 0o600)
 
 
 def write_private(path: Path, content: bytes) -> None:
-    with atomic(path) as draft:
-        draft.write_bytes(content)
+    with private_file(path) as file:
+        file.write(content)
+    flush(path.parent)
 
 
 class Record(BaseModel):

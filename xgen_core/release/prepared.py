@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xgen_core.release.files import Record, atomic
+from xgen_core.release.files import Record, private_file
 from xgen_core.release.run import Run
 from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.preparation import Preparation
@@ -17,8 +17,8 @@ class Prepared(Record):
 
 def save_prepared(run: Run, table: str, prepared: Prepared, train: Encoded, holdout: Encoded) -> None:
     for part, rows in (("train", train), ("holdout", holdout)):
-        with atomic(run.table(table).rows(part)) as path:
-            np.savez(path, values=rows.values, subjects=rows.subjects)
+        with private_file(run.table(table).rows(part)) as file:
+            np.savez(file, values=rows.values, subjects=rows.subjects)
     prepared.save(run.table(table).prepared)
 
 

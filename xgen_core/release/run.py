@@ -37,7 +37,7 @@ class TableFiles:
 
     @property
     def extract(self) -> Path:
-        return self.folder / "extract.parquet"
+        return self.folder / "extract.arrow"
 
     def rows(self, part: str) -> Path:
         return self.folder / f"{part}.npz"

@@ -29,6 +29,11 @@ MAX_ROWS = 100_000_000
 
 _PRESETS = ("@once", "@hourly", "@daily", "@weekly", "@monthly", "@quarterly", "@yearly")
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_NOT_FOR_ENGINES = {
+    "random_state": "Remove it: the seed derives from the store's secret.",
+    "min_count": "Set it on the table.",
+    "n_jobs": "Remove it: a release uses the CPUs that its process is given.",
+}
 
 
 def _safe_name(name: str) -> str:
@@ -88,9 +93,9 @@ class Engine(Settings):
     @field_validator("parameters")
     @classmethod
     def _leaves_safety_alone(cls, parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        for key in ("random_state", "min_count"):
+        for key, fix in _NOT_FOR_ENGINES.items():
             if key in parameters:
-                raise ValueError(f"`{key}` can't be set here. The store gives the seed, and the table `min_count`.")
+                raise ValueError(f"`{key}` can't be set here. {fix}")
         return parameters
 
 
@@ -142,7 +147,7 @@ class Publish(Settings):
     @field_validator("formats")
     @classmethod
     def _includes_parquet(cls, formats: tuple[str, ...]) -> tuple[str, ...]:
-        # Parquet keeps the types, so it is the file that the gate judges and that other formats are made from.
+        # Parquet keeps the types, so it is the file that the gate judges and that other formats must match.
         return tuple(dict.fromkeys(("parquet", *formats)))
 
 

@@ -43,6 +43,6 @@ def _read_suite(spec: Spec, name: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         line = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(f"{shown} is not valid JSON{line}. Correct it.") from None
-    if not isinstance(suite, dict) or not isinstance(suite.get("expectations"), list):
-        raise InputError(f"{shown} has no list of `expectations`. Save a Great Expectations suite there.")
+    if not isinstance(suite, dict) or not isinstance(suite.get("expectations"), list) or not suite["expectations"]:
+        raise InputError(f"{shown} lists no `expectations`. Add some, or remove the setting to use a drafted suite.")
     return suite

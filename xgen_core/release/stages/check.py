@@ -14,7 +14,7 @@ from xgen_core.gate.suites import draft_suite
 from xgen_core.gate.verdict import Check, Verdict
 from xgen_core.release.candidate import EVIDENCE, PUBLIC, REPORT, TERMS, Candidate, Evidence, describe
 from xgen_core.release.changes import changes_between, weaker_settings
-from xgen_core.release.files import atomic, hash_file, private_folder, remove, scratch, write_private
+from xgen_core.release.files import private_file, private_folder, remove, scratch, write_private
 from xgen_core.release.ledger import Judged, Ledger
 from xgen_core.release.offers import offer_again, offer_of
 from xgen_core.release.prepared import Prepared, load_prepared, load_rows
@@ -22,8 +22,7 @@ from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.report.context import ReportContext
 from xgen_core.report.html import render_report
-from xgen_core.tables.sources.files import read_file
-from xgen_core.tables.writers import write_table
+from xgen_core.tables.writers import read_written
 
 _LIBRARIES = ("xgen", "faker", "great-expectations", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 
@@ -71,13 +70,14 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
 def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: Path) -> tuple[Verdict, Suite]:
     parquet, *others = paths = [public / f"{table}.{suffix}" for suffix in spec.publish.formats]
     for path in paths:
-        with atomic(path) as copy:
-            shutil.copyfile(run.needs(run.table(table).sample / path.name, "sample"), copy)
+        with run.needs(run.table(table).sample / path.name, "sample").open("rb") as file, private_file(path) as copy:
+            shutil.copyfileobj(file, copy)
     preparation = prepared.preparation
     train, holdout = (load_rows(run, table, part, preparation) for part in ("train", "holdout"))
     suite = run.terms.suites.get(table) or draft_suite(table, preparation, train)
     with spec.placing_errors(table):
-        synthetic = read_file(parquet)
+        synthetic = read_written(parquet, like=preparation.decode(train.values[:, :1]))
+        agreement = [_same_rows(table, synthetic, path) for path in others]
     verdict = judge(
         table,
         preparation,
@@ -90,23 +90,21 @@ def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: P
         target=spec.tables[table].target,
         seed=run.seed(table, "check"),
     )
-    agreement = [Verdict(checks=[_same_rows(run, table, synthetic, others)])] if others else []
     return Verdict.combine([verdict, *agreement]), suite
 
 
-def _same_rows(run: Run, table: str, judged: DataFrame, others: list[Path]) -> Check:
-    with scratch(run.work) as folder:
-        write_table([judged], [folder / path.name for path in others])
-        same = all(hash_file(path) == hash_file(folder / path.name) for path in others)
-    return Check(
+def _same_rows(table: str, judged: DataFrame, path: Path) -> Verdict:
+    same = read_written(path, like=judged).equals(judged)
+    agreement = Check(
         table=table,
         name="formats",
         title="Formats agree",
         passed=same,
         limit="the same rows",
         meaning="Every format holds the rows that were checked.",
-        advice="" if same else "A file changed after it was sampled. Start a new run.",
+        advice="" if same else f"{path.name} differs from the Parquet file. Run again, or publish Parquet only.",
     )
+    return Verdict(checks=[agreement])
 
 
 def _enter(spec: Spec, run: Run, draft: Path) -> None:

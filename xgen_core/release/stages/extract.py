@@ -1,7 +1,7 @@
 """Extract: read every source once, so that the rest of the run sees one snapshot."""
 
 from xgen_core.errors import InputError
-from xgen_core.release.files import atomic
+from xgen_core.release.files import private_folder
 from xgen_core.release.ledger import Ledger, Offered, Published
 from xgen_core.release.offers import offer_again
 from xgen_core.release.retention import sweep
@@ -31,8 +31,8 @@ def _extract_table(spec: Spec, run: Run, table: str, fallback: Fallback | None) 
         frame = read_source(spec.tables[table].source, spec.project, fallback=fallback)
         if frame.empty:
             raise InputError("the table has no rows. Check the source.")
-        with atomic(run.table(table).extract) as path:
-            save_frame(frame, path)
+        private_folder(run.table(table).folder)
+        save_frame(frame, run.table(table).extract)
         return content_hash(frame)
 
 

@@ -1,11 +1,10 @@
 """Sample: write a table's final files, in every format."""
 
 from xgen_core.engines.loading import load
-from xgen_core.release.files import flush, scratch
+from xgen_core.release.files import scratch
 from xgen_core.release.prepared import load_prepared
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
-from xgen_core.tables.sources.files import read_file
 from xgen_core.tables.writers import write_table
 
 
@@ -16,13 +15,8 @@ def sample(spec: Spec, run: Run, table: str) -> None:
         model = load(run.needs(files.model, "train"))
         batches = model.sample_batches(load_prepared(run, table).rows, random_state=run.seed(table, "sample"))
         with spec.placing_errors(table), scratch(files.folder) as draft:
-            parquet, *others = (draft / f"{table}.{suffix}" for suffix in spec.publish.formats)
-            write_table(batches, [parquet])
-            if others:
-                # Made from the Parquet file as the gate will read it, so that one verdict holds for all formats.
-                write_table([read_file(parquet)], others)
+            write_table(batches, [draft / f"{table}.{suffix}" for suffix in spec.publish.formats])
             for path in draft.iterdir():
                 path.chmod(0o600)
-                flush(path)
             draft.rename(files.sample)
     files.model.unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """Train: fit the engine on the protected training rows."""
 
 from xgen_core.engines.choice import fit_engine
-from xgen_core.release.files import atomic
 from xgen_core.release.prepared import load_prepared, load_rows
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
@@ -14,7 +13,6 @@ def train(spec: Spec, run: Run, table: str) -> None:
         return
     preparation = load_prepared(run, table).preparation
     rows = load_rows(run, table, "train", preparation)
-    with spec.placing_errors(table):
+    with spec.placing_errors(table, "engine"):
         model = fit_engine(engine.name, engine.parameters, preparation, rows, seed=run.seed(table, "train"))
-    with atomic(files.model) as path:
-        model.save(path)
+    model.save(files.model)
