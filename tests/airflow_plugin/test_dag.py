@@ -1,0 +1,91 @@
+import shutil
+from pathlib import Path
+
+from xgen_airflow.demo import load_table
+
+from xgen_core.release.approvals import decide
+from xgen_core.release.drafting import DAG_FILE
+from xgen_core.release.pipeline import publish_candidate, run_release
+from xgen_core.release.spec import load_spec
+from xgen_core.release.verify import verify
+
+REPOSITORY = Path(__file__).parents[2]
+PARSE = """
+import json, sys
+from pathlib import Path
+from airflow.dag_processing.dagbag import DagBag
+from airflow.serialization.serialized_objects import DagSerialization
+
+bag = DagBag(Path("dags").resolve())
+print(json.dumps({
+    "errors": {Path(path).name: message for path, message in bag.import_errors.items()},
+    "heavy": [name for name in ("pandas", "xgboost", "numba", "great_expectations") if name in sys.modules],
+    "dags": {
+        name: {
+            "settings": [dag.schedule, dag.catchup, dag.max_active_runs],
+            "after": {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks},
+            "retries": {task.task_id: task.retries for task in dag.tasks},
+            "templated": [field for task in dag.tasks for field in task.template_fields],
+            "serialized": bool(DagSerialization.to_dict(dag)),
+        }
+        for name, dag in bag.dags.items()
+    },
+}))
+"""
+
+
+def copy_examples(project):
+    for folder in ("dags", "expectations"):
+        shutil.copytree(REPOSITORY / folder, project / folder)
+
+
+def test_each_sound_spec_is_a_dag_and_each_broken_one_an_import_error(tmp_path, in_new_process):
+    copy_examples(tmp_path)
+    tables = "tables: {check: {source: {path: a.csv}}, b: {source: {path: b.csv}}}"
+    for file, text in {
+        "pair": f"name: pair\n{tables}\napproval: {{approvers: [a, b], required: 2}}",
+        "syntax": "name: [",
+        "never": f"name: never\nschedule: 0 0 31 2 *\n{tables}",
+        "twin1": f"name: twin\n{tables}",
+        "twin2": f"name: twin\n{tables}",
+    }.items():
+        (tmp_path / "dags" / "releases" / f"{file}.yaml").write_text(text)
+
+    parsed, _ = in_new_process(PARSE)
+
+    assert parsed["heavy"] == []
+    assert sorted(parsed["errors"]) == ["never.yaml", "syntax.yaml", "twin1.yaml", "twin2.yaml"]
+    assert "twin1.yaml and twin2.yaml" in parsed["errors"]["twin2.yaml"]
+    assert sorted(parsed["dags"]) == ["pair", "patients"]
+    assert parsed["dags"]["patients"]["settings"] == ["0 3 1 * *", False, 1]
+    pair = parsed["dags"]["pair"]
+    assert pair["after"] == {
+        "extract": [],
+        "table_check.prepare": ["extract"],
+        "table_check.train": ["table_check.prepare"],
+        "table_check.sample": ["table_check.train"],
+        "table_b.prepare": ["extract"],
+        "table_b.train": ["table_b.prepare"],
+        "table_b.sample": ["table_b.train"],
+        "check": ["table_b.sample", "table_check.sample"],
+        "approve": ["check"],
+        "approve_2": ["approve"],
+        "publish": ["approve_2"],
+    }
+    assert [task for task, retries in pair["retries"].items() if not retries] == ["approve", "approve_2"]
+    assert pair["templated"] == []
+
+
+def test_the_example_runs_as_it_stands(tmp_path):
+    copy_examples(tmp_path)
+    assert (tmp_path / "dags" / "releases.py").read_text() == DAG_FILE
+    load_table(tmp_path / "xgen-demo" / "clinic.sqlite")
+    spec = load_spec(tmp_path / "dags" / "releases" / "patients.yaml")
+
+    outcome = run_release(spec, approve=lambda candidate: None, on_stage=lambda stage: None)
+
+    assert outcome.status == "awaiting_approval", outcome.candidate.verdict.failures
+    decide(spec, outcome.candidate.digest, approve=True, by="data-owner", via="airflow", reason="A test")
+    version = publish_candidate(spec, outcome.candidate.digest)
+    assert verify(version.path).ok
+    assert (version.path / "patients.csv").exists()
