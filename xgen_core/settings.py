@@ -1,11 +1,13 @@
 """The base of everything that users write in a spec."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from xgen_core.errors import suggest
+from xgen_core.errors import InputError, suggest
+
+Declared = TypeVar("Declared", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -23,3 +25,12 @@ class Settings(BaseModel):
                 details = InitErrorDetails(type=problem, loc=(str(key),), input=None)
                 raise ValidationError.from_exception_data(cls.__name__, [details])
         return given
+
+
+def validated(kind: type[Declared], given: Any, place: str) -> Declared:
+    """Settings from a caller's arguments, or an error that names the one at fault."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{place}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -1,0 +1,138 @@
+"""A column's conditional distribution, as a binary tree of yes-or-no decisions over its bins."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from xgen_core.engines.bins import balanced_cut
+from xgen_core.engines.forest import MISSING, Bins, Forest, Margins, add_margins
+from xgen_core.engines.noise import Keys, scramble, uniform
+from xgen_core.tables.encoded import Floats, Integers
+
+# After the table's own columns, a row of bins has slots that tell a booster about the decision at hand.
+GUESS, GAP, CUT, WIDTH = range(-4, 0)
+EXTRA_SLOTS = 4
+NO_BOOSTER = -1
+
+
+class MetaTree(NamedTuple):
+    """Node `i` sends the leaves from `start[i]` to `cut[i]` left, and those from there to `stop[i]` right.
+
+    Nodes come level by level. A child below zero is the leaf `~child`.
+    """
+
+    start: Integers
+    cut: Integers
+    stop: Integers
+    level: Integers
+    children: Integers
+    prior: Margins
+    output: Integers
+
+
+@njit(cache=True, nogil=True)
+def grow(weights: Floats, special: int) -> MetaTree:
+    """A tree that halves the weight at each node, after asking about each of the last `special` leaves in turn."""
+    below = np.zeros(len(weights) + 1)
+    below[1:] = np.cumsum(weights)
+    size = len(weights) - 1
+    start, cut, stop = np.zeros(size, np.int64), np.zeros(size, np.int64), np.full(size, len(weights))
+    level, children, prior = np.zeros(size, np.int64), np.zeros((size, 2), np.int64), np.zeros(size, np.float32)
+    count = 1
+    for node in range(size):
+        low, high = start[node], stop[node]
+        cut[node] = middle = high - 1 if high > len(weights) - special else balanced_cut(below, low, high)
+        prior[node] = np.log((below[high] - below[middle] + 1e-9) / (below[middle] - below[low] + 1e-9))
+        for side, (first, last) in enumerate(((low, middle), (middle, high))):
+            children[node, side] = ~first if last - first == 1 else count
+            if last - first > 1:
+                start[count], stop[count], level[count] = first, last, level[node] + 1
+                count += 1
+    return MetaTree(start, cut, stop, level, children, prior, np.full(size, NO_BOOSTER))
+
+
+@njit(cache=True, nogil=True)
+def gather(tree: MetaTree, bins: Bins, rows: Integers, nodes: Integers, slots: Integers) -> Bins:
+    """The given slots of the given rows, each as it looks at its node."""
+    gathered = np.empty((len(rows), len(slots)), np.uint8)
+    width = bins.shape[1]
+    for at in range(len(rows)):
+        source, node = bins[rows[at]], nodes[at]
+        for place in range(len(slots)):
+            slot = slots[place] - width
+            if slot == GAP:
+                gathered[at, place] = _gap(source[GUESS], tree.cut[node])
+            elif slot == CUT:
+                gathered[at, place] = min(tree.cut[node], MISSING - 1)
+            elif slot == WIDTH:
+                gathered[at, place] = min(tree.level[node], 15)
+            else:
+                gathered[at, place] = source[slots[place]]
+    return gathered
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _gap(guess: int, cut: int) -> int:
+    return min(max(np.int64(guess) - cut + 32, 0), 63)
+
+
+@njit(cache=True, nogil=True)
+def descend(tree: MetaTree, forest: Forest, bins: Bins, keys: Keys, stream: int, leaves: Integers) -> Floats:
+    """Takes every row down the tree, and returns the log-probability of its way.
+
+    A row whose entry in `leaves` is negative draws its way, and has the leaf written there. Others go to their leaf.
+    """
+    log_probability = np.zeros(len(bins))
+    nodes = np.zeros(len(bins), np.int64)
+    active = np.arange(len(bins))
+    if not len(tree.cut):
+        leaves[:] = 0
+        return log_probability
+    prior_odds = np.exp(-tree.prior)
+    buffer = np.empty_like(bins)
+    level = 0
+    while len(active):
+        grouped, bounds = _group_by_output(tree, nodes, active, len(forest.first_tree) - 1)
+        margins = np.zeros(len(grouped), np.float32)
+        for at in range(bounds[1], len(grouped)):
+            row, node = grouped[at], nodes[grouped[at]]
+            for slot in range(bins.shape[1]):
+                buffer[at, slot] = bins[row, slot]
+            buffer[at, GAP] = _gap(bins[row, GUESS], tree.cut[node])
+            buffer[at, CUT], buffer[at, WIDTH] = min(tree.cut[node], MISSING - 1), min(level, 15)
+        for output in range(len(bounds) - 2):
+            first, last = bounds[output + 1], bounds[output + 2]
+            add_margins(forest, output, buffer[first:last], margins[first:last])
+        remaining = 0
+        for at in range(len(grouped)):
+            row, node = grouped[at], nodes[grouped[at]]
+            odds_of_left = prior_odds[node] * (np.exp(-margins[at]) if at >= bounds[1] else np.float32(1))
+            if leaves[row] < 0:
+                right = uniform(scramble(keys[row], stream), level) * (1 + odds_of_left) < 1
+            else:
+                right = leaves[row] >= tree.cut[node]
+                log_probability[row] -= np.log1p(odds_of_left if right else 1 / odds_of_left)
+            nodes[row] = tree.children[node, np.int64(right)]
+            active[remaining] = row
+            remaining += nodes[row] >= 0
+        active = active[:remaining]
+        level += 1
+    leaves[:] = ~nodes
+    return log_probability
+
+
+@njit(cache=True, nogil=True)
+def _group_by_output(tree: MetaTree, nodes: Integers, rows: Integers, outputs: int) -> tuple[Integers, Integers]:
+    """The rows with no booster, then those of each output, and where each run starts."""
+    output = tree.output
+    bounds = np.zeros(outputs + 2, np.int64)
+    for row in rows:
+        bounds[output[nodes[row]] + 2] += 1
+    bounds = np.cumsum(bounds)
+    filled, grouped = bounds.copy(), np.empty_like(rows)
+    for row in rows:
+        run = output[nodes[row]] + 1
+        grouped[filled[run]] = row
+        filled[run] += 1
+    return grouped, bounds

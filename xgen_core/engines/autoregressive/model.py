@@ -1,0 +1,36 @@
+"""The autoregressive engine's public face."""
+
+from typing import Literal, Self
+
+from xgen_core.engines.autoregressive.chain import Chain
+from xgen_core.engines.autoregressive.fitting import fit_chain
+from xgen_core.engines.autoregressive.paper import fit_paper_chain
+from xgen_core.engines.base import Engine
+from xgen_core.tables.encoded import Encoded
+from xgen_core.tables.options import MIN_COUNT
+
+
+class XGenBoostAR(Engine):
+    """Draws a row one column at a time, each from XGBoost classifiers that see the columns before it."""
+
+    def __init__(
+        self,
+        *,
+        recipe: Literal["xgen", "paper"] = "xgen",
+        min_count: int = MIN_COUNT,
+        random_state: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.recipe = recipe
+        self.min_count = min_count
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @classmethod
+    def paper(cls, *, random_state: int | None = None, n_jobs: int | None = None) -> Self:
+        """The published recipe, which protects nothing."""
+        return cls(recipe="paper", min_count=1, random_state=random_state, n_jobs=n_jobs)
+
+    def _learn(self, table: Encoded, seed: int) -> Chain:
+        fit = fit_paper_chain if self.recipe == "paper" else fit_chain
+        return fit(table, self.preparation_.min_count, seed, self.n_jobs)

@@ -1,0 +1,65 @@
+"""Fits the chain as the XGenBoost paper describes it."""
+
+import numpy as np
+
+from xgen_core.engines.autoregressive.chain import Chain, Link, Rows
+from xgen_core.engines.autoregressive.meta_tree import grow
+from xgen_core.engines.bins import LabelBins, NumberBins, label_bins, number_bins
+from xgen_core.engines.boosting import fit_forest, softmax_objective
+from xgen_core.engines.forest import join
+from xgen_core.engines.marginal import repeated_subjects, tally
+from xgen_core.tables.encoded import Encoded, Floats, Integers
+from xgen_core.tables.merging import merged_labels
+from xgen_core.threads import map_in_threads
+
+_LEAVES = 2**5
+_MOST_LABELS = 32
+_ROUNDS = 30
+_BOOSTER = {"max_depth": 3}
+
+
+def fit_paper_chain(table: Encoded, min_count: int, seed: int, n_jobs: int | None) -> Chain:
+    rows, subjects = Rows(table.features, len(table)), repeated_subjects(table.subjects)
+
+    def bin_feature(slot: int) -> NumberBins | LabelBins:
+        feature, values = table.features[slot], table.values[slot]
+        bins: NumberBins | LabelBins
+        if feature.categorical:
+            bins = label_bins(*merged_labels(table, slot, _MOST_LABELS))
+        else:
+            bins = number_bins(tally(values, subjects, min_count), feature, min_count)
+        rows.put(slot, values, bins)
+        return bins
+
+    binnings = map_in_threads(bin_feature, range(len(table.features)), n_jobs)
+
+    def fit_link(slot: int) -> Link:
+        binning, predictors = binnings[slot], rows.bins[:, :slot]
+        categorical = [feature.categorical for feature in table.features[:slot]]
+        leaves, drawn = rows.bins[:, slot].astype(np.int64), binning
+        if isinstance(binning, NumberBins):
+            leaves = _rank_bins(table.values[slot], np.random.default_rng([seed, slot]))
+            drawn = NumberBins(np.zeros(_LEAVES - 1), np.linspace(0, 1, _LEAVES + 1), binning.marginal)
+        elif slot and binning.size > 2:
+            forest = fit_forest(predictors, categorical, leaves, _BOOSTER | softmax_objective(binning.size), _ROUNDS)
+            return Link(slot, binning, binning, None, forest)
+
+        counts = np.bincount(leaves, minlength=drawn.size).astype(np.float64)
+        tree, forests = grow(counts, len(counts) - drawn.size), []
+        for node in range(len(tree.cut) if slot else 0):
+            inside = (leaves >= tree.start[node]) & (leaves < tree.stop[node])
+            right = leaves[inside] >= tree.cut[node]
+            if 0 < right.sum() < len(right):
+                parameters = {**_BOOSTER, "objective": "binary:logistic", "base_score": right.mean()}
+                tree.output[node] = len(forests)
+                forests.append(fit_forest(predictors[inside], categorical, right, parameters, _ROUNDS))
+        return Link(slot, binning, drawn, tree, join(forests))
+
+    return Chain(map_in_threads(fit_link, range(len(binnings) - 1, -1, -1), n_jobs)[::-1])
+
+
+def _rank_bins(values: Floats, rng: np.random.Generator) -> Integers:
+    """Bins of equal size, with ties broken at random, and one more for nulls."""
+    ranks = np.argsort(np.lexsort((rng.random(len(values)), values)))
+    known = ~np.isnan(values)
+    return np.where(known, ranks * _LEAVES // max(known.sum(), 1), _LEAVES)

@@ -1,0 +1,57 @@
+"""Finds which slots tell anything about which decisions, at a fiftieth of the cost of handing them to XGBoost."""
+
+import numpy as np
+from numba import njit
+
+from xgen_core.engines.autoregressive.meta_tree import MetaTree
+from xgen_core.engines.forest import Bins
+from xgen_core.tables.encoded import Floats, Integers
+
+# About the largest gain that chance gives the best split of one feature.
+_CHANCE_GAIN = 9.0
+
+
+@njit(cache=True, nogil=True)
+def evidence(tree: MetaTree, team: Integers, leaves: Integers, bins: Bins, ordered: bool) -> Floats:
+    """For each team of nodes, by how much one feature's chi-square exceeds what chance would give.
+
+    It is the best of three tests: one split in each node, a trend that the nodes share, and any dependence at all.
+    """
+    size = np.int64(bins.max()) + 1
+    below = np.zeros((tree.stop[0] + 1, size), np.float32)
+    for row in range(len(bins)):
+        below[leaves[row] + 1, bins[row]] += 1
+    for leaf in range(1, len(below)):
+        below[leaf] += below[leaf - 1]
+
+    sums = np.zeros((5, team.max() + 1))
+    splits, trend, trend_variance, excess, freedom = sums[0], sums[1], sums[2], sums[3], sums[4]
+    for node in range(len(team)):
+        start, cut, stop = below[tree.start[node]], below[tree.cut[node]], below[tree.stop[node]]
+        total, rights = np.float64(0), np.float64(0)
+        for at in range(size):
+            total += stop[at] - start[at]
+            rights += stop[at] - cut[at]
+        if rights == 0 or rights == total:
+            continue
+        share = rights / total
+        variance = share * (1 - share)
+        seen, surplus, best, chi_square, filled = 0.0, 0.0, 0.0, 0.0, 0.0
+        for at in range(size):
+            count = stop[at] - start[at]
+            if count > 0:
+                residual = stop[at] - cut[at] - count * share
+                chi_square += residual * residual / count
+                trend[team[node]] += residual * (seen + count / 2) / total
+                seen += count
+                surplus += residual
+                filled += 1
+                if seen < total:
+                    best = max(best, surplus * surplus * total / (seen * (total - seen)))
+        splits[team[node]] += max(best / variance - _CHANCE_GAIN, 0)
+        trend_variance[team[node]] += variance * total / 12
+        excess[team[node]] += chi_square / variance - (filled - 1) * total / (total - 1)
+        freedom[team[node]] += filled - 1
+
+    scores = np.maximum(splits, excess - 3 * np.sqrt(2 * freedom) - 1)
+    return np.maximum(scores, trend * trend / (trend_variance + 1e-9) - _CHANCE_GAIN) if ordered else scores

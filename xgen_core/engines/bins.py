@@ -1,0 +1,131 @@
+"""Cuts each feature into at most 254 bins, and draws values back out of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from xgen_core.engines.forest import MISSING, Bins
+from xgen_core.engines.marginal import Marginal, Tally, between, fit_marginal, snap
+from xgen_core.tables.encoded import Feature, Floats, Integers
+
+MOST_BINS = 254
+
+
+class NumberBins(NamedTuple):
+    """Ranges of a number. Bin `b` covers the marginal from `bounds[b]` to `bounds[b + 1]`; nulls go to `MISSING`."""
+
+    edges: Floats
+    bounds: Floats
+    marginal: Marginal
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 1
+
+    def apply(self, values: Floats) -> Bins:
+        return locate(self.edges, values)
+
+    def draw(self, bins: Bins, draws: Floats, feature: Feature) -> Floats:
+        shares, knots = self.marginal
+        firsts = np.minimum(np.searchsorted(shares, self.bounds, side="right") - 1, len(shares) - 2)
+        return snap(_interpolate(self.bounds, firsts, shares, knots, bins, draws), feature)
+
+
+class LabelBins(NamedTuple):
+    """Groups of labels. Laid out group by group, `members` take up the shares up to `cumulative`."""
+
+    groups: Bins
+    bounds: Floats
+    members: Floats
+    cumulative: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.bounds) - 1
+
+    def apply(self, values: Floats) -> Bins:
+        return self.groups[values.astype(np.int64)]
+
+    def draw(self, bins: Bins, draws: Floats, feature: Feature) -> Floats:
+        if len(self.members) == self.size:
+            return self.members[bins]
+        shares = self.bounds[bins] + draws * np.diff(self.bounds)[bins]
+        return self.members[np.searchsorted(self.cumulative[:-1], shares)]
+
+
+def label_bins(counts: Integers, groups: Integers) -> LabelBins:
+    members = np.argsort(groups, kind="stable")
+    members = members[counts[members] > 0]
+    bounds = np.cumsum([0, *np.bincount(groups, counts)]) / counts.sum()
+    return LabelBins(groups.astype(np.uint8), bounds, members.astype(np.float64), np.cumsum(counts[members]) / counts.sum())
+
+
+def number_bins(counts: Tally, feature: Feature, min_count: int, most: int = MOST_BINS, least: int = 1) -> NumberBins:
+    """Bins of about equal weight that never cut through a tie, so that a frequent value has one to itself."""
+    starts = _split_heaviest(counts.rows, counts.people, most, float(max(min_count, least)))
+    edges = between(counts.values[starts - 1], counts.values[starts], feature.step)
+    marginal = fit_marginal(counts, feature, min_count)
+    return NumberBins(edges, np.concatenate([[0.0], marginal.share_below(edges), [1.0]]), marginal)
+
+
+@njit(cache=True, nogil=True)
+def balanced_cut(below: Floats, start: int, stop: int) -> int:
+    """The cut strictly inside `start:stop` that comes nearest to halving it, given cumulative weights."""
+    half = (below[start] + below[stop]) / 2
+    cut = min(max(int(np.searchsorted(below, half)), start + 1), stop - 1)
+    return cut - 1 if cut > start + 1 and half - below[cut - 1] < below[cut] - half else cut
+
+
+@njit(cache=True, nogil=True)
+def _split_heaviest(rows: Floats, people: Floats, most: int, least: float) -> Integers:
+    rows_below, people_below = np.zeros(len(rows) + 1), np.zeros(len(rows) + 1)
+    rows_below[1:], people_below[1:] = np.cumsum(rows), np.cumsum(people)
+    starts, stops, weights = np.zeros(most, np.int64), np.zeros(most, np.int64), np.zeros(most)
+    stops[0], weights[0], count = len(rows), rows_below[-1], 1
+    while count < most and weights.max() > 0:
+        heaviest = weights.argmax()
+        start, stop = starts[heaviest], stops[heaviest]
+        first = int(np.searchsorted(people_below, people_below[start] + least - 1e-9))
+        last = int(np.searchsorted(people_below, people_below[stop] - least + 1e-9)) - 1
+        if first > last:
+            weights[heaviest] = 0
+            continue
+        cut = min(max(balanced_cut(rows_below, start, stop), first), last)
+        stops[heaviest], weights[heaviest] = cut, rows_below[cut] - rows_below[start]
+        starts[count], stops[count], weights[count] = cut, stop, rows_below[stop] - rows_below[cut]
+        count += 1
+    return np.sort(starts[1:count])
+
+
+@njit(cache=True, nogil=True)
+def locate(edges: Floats, values: Floats) -> Bins:
+    """The number of edges at or below each value: a search with no branch to mispredict."""
+    padded = np.full(256, np.inf)
+    padded[: len(edges)] = edges
+    bins = np.empty(len(values), np.uint8)
+    for row in range(len(values)):
+        value, found = values[row], np.uint64(0)
+        for stride in (128, 64, 32, 16, 8, 4, 2, 1):
+            found += np.uint64(stride) * np.uint64(padded[found + np.uint64(stride - 1)] <= value)
+        bins[row] = MISSING if np.isnan(value) else min(found, np.uint64(len(edges)))
+    return bins
+
+
+@njit(cache=True, nogil=True)
+def _interpolate(bounds: Floats, firsts: Integers, shares: Floats, knots: Floats, bins: Bins, draws: Floats) -> Floats:
+    """`firsts` gives each bin's stretch of the knots, so that the search is short."""
+    values = np.full(len(bins), np.nan)
+    for row in range(len(bins)):
+        at = bins[row]
+        if at == MISSING:
+            continue
+        share = bounds[at] + draws[row] * (bounds[at + 1] - bounds[at])
+        knot, reach = firsts[at], firsts[at + 1] - firsts[at] + 1
+        while reach > 1:
+            half = reach // 2
+            knot += half * (shares[knot + half] <= share)
+            reach -= half
+        width = shares[knot + 1] - shares[knot]
+        values[row] = knots[knot] + (knots[knot + 1] - knots[knot]) * ((share - shares[knot]) / width if width else 0.0)
+    return values

@@ -1,0 +1,28 @@
+"""Opens a saved model."""
+
+from os import PathLike
+from pathlib import Path
+
+from xgen_core.engines.autoregressive.chain import Chain, Link
+from xgen_core.engines.autoregressive.guess import Guess
+from xgen_core.engines.autoregressive.meta_tree import MetaTree
+from xgen_core.engines.autoregressive.model import XGenBoostAR
+from xgen_core.engines.base import Engine
+from xgen_core.engines.bins import LabelBins, NumberBins
+from xgen_core.engines.forest import Forest
+from xgen_core.engines.marginal import Marginal
+from xgen_core.engines.model_file import read_model
+from xgen_core.errors import InputError
+
+_ENGINES = {engine.__name__: engine for engine in (XGenBoostAR,)}
+_PARTS = (Chain, Link, Guess, MetaTree, LabelBins, NumberBins, Forest, Marginal)
+
+
+def load(path: str | PathLike[str]) -> Engine:
+    """The model that `save` wrote to `path`."""
+    saved = read_model(Path(path), _PARTS)
+    if saved.engine not in _ENGINES:
+        raise InputError(f"{path}: this xgen doesn't have the model's engine. Upgrade xgen.")
+    model: Engine = _ENGINES[saved.engine](**saved.parameters)
+    model.preparation_, model.generator_ = saved.preparation, saved.generator
+    return model

@@ -1,0 +1,63 @@
+"""Mean embeddings of labels, and the merging of a column's many labels into fewer groups."""
+
+import kmedoids
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from xgen_core.tables.encoded import Encoded, Floats, Integers
+
+_LABELS_EMBEDDED = 32
+_MOST_CLUSTERED = 1024
+_ROWS_A_LABEL = 500
+
+
+def mean_embeddings(table: Encoded, index: int, others: list[int]) -> Floats:
+    """For each label of a feature, the mean of its rows, with numbers scaled to [0, 1] and one-hot labels halved.
+
+    L1 distances between such rows are Gower distances.
+    """
+    labels = table.features[index].labels
+    rows = _some_rows_of_each(table.values[index].astype(np.int64), labels)
+    codes = table.values[index, rows].astype(np.int64)
+    sums = [np.zeros((labels, 1))]
+    for other in others:
+        feature, values = table.features[other], table.values[other, rows]
+        if feature.categorical:
+            # Folding keeps the width bounded, and so the cost linear, beside a column with many labels.
+            width = min(feature.labels, _LABELS_EMBEDDED, max(2, len(table) // labels))
+            pairs = codes * width + values.astype(np.int64) % width
+            sums.append(np.bincount(pairs, minlength=labels * width).reshape(labels, width) / 2)
+        else:
+            scaled = (values - feature.low) / (feature.high - feature.low or 1)
+            sums.append(np.bincount(codes, np.nan_to_num(scaled, nan=-0.5), labels)[:, None])
+    means: Floats = np.hstack(sums) / np.bincount(codes, minlength=labels).clip(1)[:, None]
+    return means
+
+
+def _some_rows_of_each(codes: Integers, labels: int) -> Integers:
+    keep = _ROWS_A_LABEL / np.bincount(codes, minlength=labels).clip(1)
+    return np.flatnonzero(np.random.default_rng(0).random(len(codes)) < keep[codes])
+
+
+def merged_labels(table: Encoded, index: int, most: int) -> tuple[Integers, Integers]:
+    """The rows that hold each label, and its group out of at most `most`."""
+    counts = np.bincount(table.values[index].astype(np.int64), minlength=table.features[index].labels)
+    if np.count_nonzero(counts) <= most:
+        return counts, (np.cumsum(counts > 0) - 1).clip(0)
+    others = [other for other in range(len(table.features)) if other != index]
+    return counts, merge_labels(counts, mean_embeddings(table, index, others), most)
+
+
+def merge_labels(counts: Integers, embeddings: Floats, most: int) -> Integers:
+    """The group of each label, out of at most `most`. The commonest keep their own, and k-medoids clusters the rest."""
+    by_count = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    groups = np.zeros(len(counts), np.int64)
+    kept = len(by_count) if len(by_count) <= most else most - most // 4
+    groups[by_count[:kept]] = np.arange(kept)
+    if len(rest := by_count[kept:]):
+        clustered = embeddings[rest[:: -(-len(rest) // _MOST_CLUSTERED)]]
+        distances = cdist(clustered, clustered, "cityblock")
+        medoids = kmedoids.fasterpam(distances, most - kept, random_state=0, n_cpu=1).medoids
+        nearest = cdist(embeddings[rest], clustered[medoids], "cityblock").argmin(axis=1)
+        groups[rest] = kept + np.unique(nearest, return_inverse=True)[1]
+    return groups
