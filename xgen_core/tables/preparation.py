@@ -13,12 +13,13 @@ from xgen_core.tables.kinds.base import Change, Column, ColumnSchema, Redraw, co
 from xgen_core.tables.kinds.identifiers import Identifier
 from xgen_core.tables.kinds.labels import Category
 from xgen_core.tables.kinds.numbers import Decimal, Float, Integer
-from xgen_core.tables.kinds.storage import Learned, cells_of
+from xgen_core.tables.kinds.storage import Learned, cells_of, is_number
+from xgen_core.tables.kinds.temporal import Elapsed, Instant
 from xgen_core.tables.options import IDENTIFIER_KINDS, LABEL_KINDS
 from xgen_core.tables.protection import People
 from xgen_core.tables.schema import Schema, columns_by_name
 
-AnyColumn = Category | Float | Integer | Decimal | Identifier
+AnyColumn = Category | Float | Integer | Decimal | Instant | Elapsed | Identifier
 
 
 class Preparation(Learned):
@@ -90,7 +91,11 @@ def _class_of(source: ColumnSchema) -> type[AnyColumn]:
         return Identifier
     if source.kind in LABEL_KINDS:
         return Category
+    if source.kind in ("date", "timestamp"):
+        return Instant
     stored = str(source.storage.type)
+    if source.kind in ("time", "duration") and (source.format or not is_number(source.storage.type)):
+        return Elapsed
     return Integer if stored.startswith(("int", "uint")) else Decimal if stored.startswith("decimal") else Float
 
 

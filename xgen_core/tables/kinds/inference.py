@@ -10,12 +10,16 @@ from xgen_core.tables.kinds.base import column_error
 from xgen_core.tables.kinds.codes import CODE_WORDS, FEW_CODES, name_words
 from xgen_core.tables.kinds.number_text import NumberFormat, guess_number_format
 from xgen_core.tables.kinds.storage import distinct, is_number, is_text
-from xgen_core.tables.options import IDENTIFIER_KINDS, LABEL_KINDS, NUMBER_KINDS, ColumnOptions, Kind
+from xgen_core.tables.kinds.ticks import EPOCHS, Ticks
+from xgen_core.tables.kinds.time_guess import number_formats, refine, text_formats
+from xgen_core.tables.kinds.time_text import TimeFormat
+from xgen_core.tables.options import IDENTIFIER_KINDS, LABEL_KINDS, NUMBER_KINDS, TEMPORAL_KINDS, ColumnOptions, Kind
 from xgen_core.tables.protection import Mask
 
 SAMPLE = 500
 # Up to this share of rows may be mistyped. Like any other rare label, such a cell never leaves protection.
 MISTYPED_SHARE = 0.01
+FORMAT_FIX = 'set `format:` to a pattern such as "%d/%m/%Y %H:%M"'
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,13 @@ def declared_reading(name: str, cells: pa.Array, declared: ColumnOptions) -> Rea
         kind = "category"
     elif kind is None and declared.format:
         kind = "float" if NumberFormat.parse(declared.format) else None
+    if declared.format and kind in (None, *TEMPORAL_KINDS):
+        if declared.format not in EPOCHS and not TimeFormat(declared.format).is_valid:
+            raise column_error(name, f"that format is not understood; {FORMAT_FIX}, or to one of {', '.join(EPOCHS)}.")
+        if kind is None and (stored in TEMPORAL_KINDS or cells.null_count == len(cells)):
+            return None
+        if kind is None:
+            return temporal_reading(name, cells, given=declared.format)
     if kind is None:
         return None
     if kind in IDENTIFIER_KINDS or cells.null_count == len(cells):
@@ -64,11 +75,72 @@ def declared_reading(name: str, cells: pa.Array, declared: ColumnOptions) -> Rea
         return Reading(kind, "declared")
     if kind in NUMBER_KINDS and is_text(cells.type):
         return Reading(kind, "declared", _declared_number_format(name, cells, declared.format))
+    if kind in TEMPORAL_KINDS:
+        counted = kind == "duration" and is_number(cells.type) and not declared.format
+        if counted or kind == stored or {kind, stored} == {"date", "timestamp"}:
+            return Reading(kind, "declared")
+        if reading := temporal_reading(name, cells, kind, declared.format):
+            return reading
     raise column_error(name, f"it is stored as {stored}, which can't be read as {kind}. Declare `kind: {stored}`.")
 
 
-def temporal_reading(name: str, cells: pa.Array) -> Reading | None:
-    return None
+def temporal_reading(name: str, cells: pa.Array, kind: Kind | None = None, given: str | None = None) -> Reading | None:
+    """Dates and times stored as text or as numbers. A format has to read the whole column, not a sample."""
+    if not is_text(cells.type) and not is_number(cells.type):
+        return None
+    found, places = distinct(cells)
+    sample = sample_of(found)
+    shaped = [] if given or not is_text(found.type) else text_formats(sample.to_pylist())
+    fits, misfit = {}, None
+    for text in [given] if given else shaped or _number_formats(name, sample, declared=kind is not None):
+        for possible in _kinds_of(text, kind):
+            readable = Ticks(found.type, text, elapsed=possible == "duration").read(found)[1]
+            row = first_misfit(found, places, readable)
+            # A number that is no date has nowhere to go, and is the best sign that a guess from digits is wrong.
+            if row is None and readable.any() and (shaped or kind or given or readable.mean() > 0.995):
+                fits[text] = (possible, int(readable.sum()))
+                break
+            if kind or given or (shaped and possible in ("date", "timestamp") and readable.mean() > 0.9):
+                misfit = row or 1
+    if not fits:
+        if misfit or kind or given:
+            problem = f"row {misfit or 1} doesn't match the column's date or time format."
+            raise column_error(name, f"{problem} Correct it, {FORMAT_FIX}, or declare `kind: category`.")
+        return None
+    most = max(count for _, count in fits.values())
+    best = [text for text, (_, count) in fits.items() if count == most]
+    if shaped and len(best) > 1 and not _same_either_way(found, best):
+        choices = " or ".join(f'`format: "{text}"`' for text in best)
+        raise column_error(name, f"either the day or the month could come first in these dates. Set {choices}.")
+    chosen = fits[best[0]][0]
+    text = refine(TimeFormat(best[0], chosen == "duration"), sample, found) if shaped else best[0]
+    stored = "text" if is_text(cells.type) else "numbers"
+    return Reading(chosen, "declared" if kind or given else f"{chosen}s stored as {stored}", text)
+
+
+def _kinds_of(text: str, declared: Kind | None) -> list[Kind]:
+    format_ = TimeFormat(text)
+    dated = text in EPOCHS or format_.has_date
+    if declared:
+        return [declared] if dated == (declared in ("date", "timestamp")) else []
+    if dated:
+        return ["timestamp" if format_.has_clock or text in ("epoch_s", "epoch_ms", "epoch_us") else "date"]
+    return ["duration"] if "%D" in text else ["time", "duration"] if ":" in text else ["time"]
+
+
+def _number_formats(name: str, sample: pa.Array, declared: bool) -> list[str]:
+    if is_text(sample.type):
+        digits = sample.filter(pc.match_substring_regex(sample, r"^\d{1,16}$"))
+        sample = digits if len(digits) > 0.9 * len(sample) else digits[:0]
+    numbers = sample.cast(pa.float64(), safe=False).to_numpy()
+    numbers = numbers[np.isfinite(numbers)]
+    return number_formats(name, numbers, declared=declared) if len(numbers) else []
+
+
+def _same_either_way(found: pa.Array, formats: list[str]) -> bool:
+    """As when every date is the first of January."""
+    (one, valid), (other, _) = (TimeFormat(text).read(found) for text in formats)
+    return bool((one == other)[valid].all())
 
 
 def text_reading(name: str, cells: pa.Array) -> Reading | None:
