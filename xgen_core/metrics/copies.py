@@ -12,8 +12,8 @@ from xgen_core.metrics.rows import Population, row_hashes
 from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.options import MIN_COUNT
 
-# A near copy is this much nearer to a real row than any other person's row is.
-NEAR = 0.2
+# A near copy's distance from a real row, as a fraction of the distance from that row to any other person's.
+RADII = (0.04, 0.2)
 
 
 def exact_copies(population: Population, synthetic: Encoded) -> Estimate:
@@ -27,7 +27,12 @@ def exact_copies(population: Population, synthetic: Encoded) -> Estimate:
 
 
 def near_copies(exposure: Exposure) -> Estimate:
-    return excess(exposure.to_synthetic < NEAR * exposure.to_others, exposure.members, exposure.subjects)
+    """The clearer excess of two radii: chance hits can drown a few close copies at the wide one.
+
+    Each lower bound errs 2.5% of the time, so the higher of the two still holds at 95%.
+    """
+    hits = (exposure.to_synthetic < radius * exposure.to_others for radius in RADII)
+    return max((excess(hit, exposure.members, exposure.subjects) for hit in hits), key=lambda found: found.low)
 
 
 def of_smaller_table(copies: Estimate, train_rows: int, synthetic_rows: int) -> Estimate:

@@ -37,5 +37,6 @@ def dcr(train: Encoded, holdout: Encoded, synthetic: Encoded, *, seed: int, n_jo
         kept_wins += np.where(np.abs(lead) <= TIE, 0.5, lead > 0) / cuts
 
     not_nearer_to_train = kept_wins if smaller is holdout else 1 - kept_wins
-    error = clustered_error(not_nearer_to_train, subject_numbers(kept)[nearest])
+    # Luck in the kept table moves all the queries near one subject. The larger table adds its own, in proportion.
+    error = clustered_error(not_nearer_to_train, subject_numbers(kept)[nearest]) * (1 + size / len(larger)) ** 0.5
     return Estimate.around(2 * float(not_nearer_to_train.mean()), 2 * error)

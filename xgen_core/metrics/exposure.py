@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import rankdata
 
 from xgen_core.metrics.estimates import Flags
 from xgen_core.metrics.neighbours import Gower
@@ -11,7 +12,7 @@ from xgen_core.tables.encoded import Encoded, Floats, Integers
 
 MAX_TARGETS = 20_000
 MAX_LANDMARKS = 5_000
-UNUSUAL_SHARE, FEWEST_UNUSUAL, MOST_UNUSUAL = 0.01, 100, 5_000
+UNUSUAL_SHARE, FEWEST_UNUSUAL, MOST_UNUSUAL = 0.02, 100, 5_000
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,27 @@ def random_targets(population: Population, *, seed: int) -> Integers:
 
 
 def unusual_targets(population: Population, gower: Gower, *, seed: int, n_jobs: int | None = None) -> Integers:
-    """The most isolated row of each of the most isolated subjects, in the same proportion from train and holdout."""
+    """The most unusual row of each of the most unusual subjects, in the same proportion from train and holdout.
+
+    People stand out in two ways, and a row ranks by the stronger: far from everyone else, or extreme in its numbers.
+    Gower distance alone misses the second, because one differing label weighs as much as a number's whole range.
+    """
     rng = np.random.default_rng(seed)
     rows = population.rows
     isolation, _ = gower.nearest(rows, sample_rows(rows, MAX_LANDMARKS, rng), other_subjects=True, n_jobs=n_jobs)
-    ranked = np.lexsort((rng.random(len(rows)), -isolation))
+    unusualness = np.maximum(rankdata(isolation, "min"), rankdata(_extremeness(rows), "min"))
+    ranked = np.lexsort((rng.random(len(rows)), -unusualness))
     ranked = ranked[np.sort(np.unique(rows.subjects[ranked], return_index=True)[1])]
     share = np.clip(UNUSUAL_SHARE * len(ranked), FEWEST_UNUSUAL, MOST_UNUSUAL) / len(ranked)
     sides = ranked[population.members[ranked]], ranked[~population.members[ranked]]
     return np.concatenate([side[: int(np.ceil(share * len(side)))] for side in sides])
+
+
+def _extremeness(rows: Encoded) -> Floats:
+    """Each row's squared standard scores, summed over its numbers."""
+    total = np.zeros(len(rows))
+    for feature, values in zip(rows.features, rows.values, strict=True):
+        known = values[~np.isnan(values)]
+        if not feature.categorical and len(known) and known.std() > 0:
+            total += np.nan_to_num((values - known.mean()) / known.std()) ** 2
+    return total

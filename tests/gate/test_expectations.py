@@ -1,0 +1,64 @@
+import pandas as pd
+import pytest
+
+from xgen_core.gate.expectations import run_suite
+
+FRAME = pd.DataFrame({"age": [30, 40, 987654], "city": ["Oslo", "Secretville", None], "gone": [None] * 3})
+NOBODY = {"row_condition": "age < 0", "condition_parser": "pandas"}
+SOMEBODY = {"row_condition": "age < 50", "condition_parser": "pandas"}
+
+
+def expect(kind, **arguments):
+    return {"type": f"expect_{kind}", "kwargs": arguments}
+
+
+def run(*expectations, frame=FRAME):
+    return run_suite({"name": "suite", "expectations": list(expectations)}, frame)
+
+
+def test_expectations_that_hold_pass():
+    findings = run(
+        expect("column_values_to_be_between", column="age", min_value=0),
+        expect("column_values_to_be_between", column="age", max_value=50, **SOMEBODY),
+        expect("column_mean_to_be_between", column="age", max_value=50, **SOMEBODY),
+        expect("table_row_count_to_be_between", min_value=1),
+        expect("column_values_to_be_null", column="gone"),
+        expect("table_columns_to_match_ordered_list", column_list=["age", "city", "gone"]),
+    )
+    assert [(finding.passed, finding.note) for finding in findings] == [
+        (True, f"saw {rows} rows") for rows in (3, 2, 2, 3, 3, 3)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("expectation", "frame"),
+    [
+        (expect("column_values_to_be_between", column="age", min_value=0), FRAME.iloc[:0]),
+        (expect("table_column_count_to_equal", value=3), FRAME.iloc[:0]),
+        (expect("column_values_to_be_in_set", column="gone", value_set=["a"]), FRAME),
+        (expect("column_distinct_values_to_be_in_set", column="gone", value_set=["a"]), FRAME),
+        (expect("column_values_to_be_between", column="age", min_value=0, **NOBODY), FRAME),
+        (expect("column_sum_to_be_between", column="age", min_value=0, **NOBODY), FRAME),
+    ],
+)
+def test_an_expectation_that_saw_no_rows_fails(expectation, frame):
+    (finding,) = run(expectation, frame=frame)
+    assert (finding.passed, finding.note) == (False, "saw no rows")
+
+
+def test_every_declared_expectation_is_accounted_for_and_no_cell_is_shown(caplog, capfd):
+    caplog.set_level("DEBUG")
+    findings = run(
+        expect("nothing_known", column="age"),
+        expect("column_values_to_be_between", column="age", misspelt=1),
+        expect("column_values_to_not_be_null", column="absent"),
+        expect("column_mean_to_be_between", column="city", min_value=0),
+        expect("column_values_to_be_between", column="city", min_value=0),
+        expect("column_values_to_be_in_set", column="city", value_set=["Oslo"], result_format="COMPLETE"),
+        expect("column_max_to_be_between", column="age", max_value=100),
+        expect("column_values_to_not_be_null", column="age"),
+    )
+    assert [finding.passed for finding in findings] == [False] * 7 + [True]
+    assert findings[5].note == "1 of 2 rows unexpected"
+    assert tuple(capfd.readouterr()) == ("", "")
+    assert not any(cell in f"{findings}{caplog.text}" for cell in ("Secretville", "987654"))

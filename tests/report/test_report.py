@@ -1,0 +1,77 @@
+import subprocess
+import sys
+
+import pytest
+from jinja2 import Template
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+from xgen_core.gate.verdict import Check, Finding, Verdict
+from xgen_core.report.context import ReportContext
+from xgen_core.report.html import render_report
+from xgen_core.report.scorecard import escape_markdown, scorecard_markdown, scorecard_table
+
+HOSTILE = "<script>x</script> a|b [c](http://d) {{ 7*7 }} {% if %} {# e [/red] `f` **g** \\"
+
+
+def context(text="patients"):
+    finding = Finding(title=text, passed=False, note="3 of 9 rows")
+    checks = [
+        Check(table=text, name="dcr", title="DCR", passed=True, value=0.971, low=0.95, high=0.99, limit="at least 0.9"),
+        Check(table=text, name="membership", title="Membership", passed=True, value=0.517),
+        Check(table=text, name="expectations", title="Suite", passed=False, advice="Mend it", findings=[finding]),
+    ]
+    return ReportContext(
+        release=text,
+        verdict=Verdict(checks=checks),
+        weakened=[f"weaker {text}"],
+        spec_changes=[f"changed query {text}"],
+        notes=[f"pooled {text}"],
+    )
+
+
+@pytest.mark.parametrize("render", [scorecard_markdown, lambda given: render_report(given, "approver")])
+def test_approvers_read_weakened_settings_and_changes_first(render):
+    text = render(context())
+    places = [text.index(part) for part in ("weaker patients", "changed query", "Blocked: 1 of 3", "0.517", "pooled")]
+    assert places == sorted(places)
+    assert "Mend it" in text
+    assert "3 of 9 rows" in text
+
+
+def test_recipients_get_allow_listed_fields_only():
+    page = render_report(context(), "recipient")
+    assert "0.971" in page
+    assert not any(part in page for part in ("weaker", "query", "pooled", "0.517", "3 of 9", "Mend it"))
+
+
+@pytest.mark.parametrize("edition", ["approver", "recipient"])
+def test_the_report_is_inert_and_makes_no_promise(edition):
+    page = render_report(context(HOSTILE), edition)
+    assert "&lt;script&gt;" in page
+    assert not any(part in page for part in ("<script", "src=", "href=", "url("))
+    assert page.count("not differential privacy") == 1
+    assert page == render_report(context(HOSTILE), edition)
+
+
+@pytest.mark.parametrize("text", [HOSTILE, "# a", "- a", "1. a", "> a", "&amp;", "![a](b)", "~~a~~", "---"])
+def test_text_stays_text_through_jinja_and_markdown(text):
+    tokens = MarkdownIt("js-default").parse(Template(escape_markdown(text)).render())
+    assert [token.type for token in tokens] == ["paragraph_open", "inline", "paragraph_close"]
+    assert [(child.type, child.content) for child in tokens[1].children] == [("text", text)]
+
+
+def test_scorecards_escape_every_field():
+    markdown = scorecard_markdown(context(f"{HOSTILE}\n# heading"))
+    page = MarkdownIt("js-default", {"html": True}).render(Template(markdown).render())
+    assert not any(part in page for part in ("<script", "<a ", "<h1", "<code", "49"))
+    console = Console(record=True, width=200)
+    console.print(scorecard_table(context(f"{HOSTILE}\x1b[2J").verdict))
+    shown = console.export_text()
+    assert HOSTILE in shown
+    assert "\x1b" not in shown
+
+
+def test_the_light_modules_stay_light():
+    modules = "xgen_core.report.scorecard, xgen_core.report.html, xgen_core.gate.limits"
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'numpy' not in sys.modules"], check=True)
