@@ -7,6 +7,7 @@ import typer
 
 from xgen_core.cli import options
 from xgen_core.cli.outcomes import finish, show_candidate
+from xgen_core.errors import InputError
 
 if TYPE_CHECKING:
     from xgen_core.release.candidate import Candidate
@@ -25,9 +26,9 @@ def approve(
     from xgen_core.release.pipeline import publish_candidate
 
     spec, candidate = _decide(spec_path, digest, approve=True, reason=reason)
-    version = publish_candidate(spec, candidate.digest)
     if not as_json:
         show_candidate(candidate)
+    version = publish_candidate(spec, candidate.digest)
     finish(spec, "published", candidate, version.path, as_json=as_json)
 
 
@@ -43,13 +44,14 @@ def reject(
 
 
 def _decide(spec_path: Path, digest: str | None, *, approve: bool, reason: str) -> tuple["Spec", "Candidate"]:
-    import getpass
-
     from xgen_core.release.approvals import decide
-    from xgen_core.release.history import find_candidate
+    from xgen_core.release.history import find_candidate, history
+    from xgen_core.release.pipeline import local_user
     from xgen_core.release.spec import load_spec
 
     spec = load_spec(spec_path)
+    if digest is None and sum(entry.state == "awaiting_approval" for entry in history(spec)) > 1:
+        raise InputError(f"{spec.path.name}: several candidates are waiting. Give one's digest, from `xgen list`.")
     candidate = find_candidate(spec, digest)
-    decide(spec, candidate.digest, approve=approve, by=getpass.getuser(), via="cli", reason=reason)
+    decide(spec, candidate.digest, approve=approve, by=local_user(), via="cli", reason=reason)
     return spec, candidate

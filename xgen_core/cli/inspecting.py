@@ -1,38 +1,110 @@
 """`xgen list`, `xgen show` and `xgen verify`: commands that only read."""
 
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from xgen_core.cli import options, terminal
-from xgen_core.cli.outcomes import show_candidate
-from xgen_core.errors import Refused
+from xgen_core.cli.outcomes import SHORT_DIGEST, describe_candidate, show_candidate
+from xgen_core.errors import InputError, Refused
+
+if TYPE_CHECKING:
+    from xgen_core.release.history import Entry
+    from xgen_core.release.ledger import Decision
 
 
-def list_history(spec_path: options.SpecArgument) -> None:
-    """List a release's candidates and versions."""
+def list_history(
+    place: Annotated[Path, typer.Argument(metavar="[SPEC]", help="A spec, or a project folder for all.")] = Path(),
+    as_json: options.JsonFlag = False,
+) -> None:
+    """List candidates and versions, the newest first."""
     from xgen_core.release.history import history
-    from xgen_core.release.spec import load_spec
+    from xgen_core.release.spec import load_spec, spec_paths
 
-    rows = [(entry.digest[:12], str(entry.state), str(entry.created)) for entry in history(load_spec(spec_path))]
-    terminal.say_table(("Candidate", "State", "Created"), rows)
+    paths = spec_paths(place) if place.is_dir() else [place]
+    if not paths:
+        raise InputError(
+            f"{place.resolve()}: has no spec in dags/releases. Give a spec, or draft one with `xgen init`."
+        )
+    entries = [(spec.name, entry) for spec in map(load_spec, paths) for entry in history(spec)]
+    if as_json:
+        terminal.say_json({"candidates": [{"release": name} | _describe(entry) for name, entry in entries]})
+    elif entries:
+        terminal.say_table(
+            ("Release", "Candidate", "State", "Created", "Version"),
+            (
+                (name, entry.digest[:SHORT_DIGEST], _state(entry), _when(entry.created), entry.version or "")
+                for name, entry in entries
+            ),
+        )
+    else:
+        terminal.say("No candidates yet. `xgen run SPEC` makes one.")
 
 
-def show(spec_path: options.SpecArgument, digest: options.DigestArgument = None) -> None:
+def show(
+    spec_path: options.SpecArgument, digest: options.DigestArgument = None, as_json: options.JsonFlag = False
+) -> None:
     """Show a candidate's scorecard and decisions."""
-    from xgen_core.release.history import find_candidate
+    from xgen_core.release.candidate import Candidate
+    from xgen_core.release.history import find_entry
     from xgen_core.release.spec import load_spec
 
-    show_candidate(find_candidate(load_spec(spec_path), digest))
+    spec = load_spec(spec_path)
+    entry = find_entry(spec, digest)
+    candidate = Candidate.of(spec, entry.digest)
+    if as_json:
+        terminal.say_json(_describe(entry) | describe_candidate(candidate))
+        return
+    show_candidate(candidate)
+    terminal.say(f"State:     {_state(entry)}")
+    for decision in entry.decisions:
+        terminal.say(f"Decision:  {_in_words(decision)}")
+    if entry.path:
+        terminal.say(f"Published: {entry.path}")
 
 
-def verify(folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A published version's folder.")]) -> None:
-    """Check a published release's files and approvals."""
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A published version's folder.")],
+    as_json: options.JsonFlag = False,
+) -> None:
+    """Check a published version's files and approvals."""
     from xgen_core.release.verify import verify as verify_folder
 
-    verification = verify_folder(folder)
-    for line in (*verification.problems, *verification.notes):
-        terminal.say(line)
-    if not verification.ok:
+    found = verify_folder(folder)
+    if as_json:
+        answer = {"status": "passed" if found.ok else "blocked", "problems": found.problems, "notes": found.notes}
+        terminal.say_json(answer | {"digest": found.manifest.digest if found.manifest else None})
+    elif found.ok and (manifest := found.manifest):
+        lines = [f"Verified: {manifest.release}, version {manifest.version}", f"Digest: {manifest.digest}"]
+        lines += [f"Approved by {approval.by}, {_when(approval.at)}" for approval in manifest.approvals]
+        terminal.say_lines([*lines, *found.notes])
+    else:
+        terminal.say_lines([f"NOT verified: {folder}", *(f"  - {problem}" for problem in found.problems)])
+    if not found.ok:
         raise typer.Exit(Refused.exit_status)
+
+
+def _describe(entry: "Entry") -> dict[str, Any]:
+    fields = {"approve", "by", "via", "at", "reason", "self_approval"}
+    return {
+        "status": entry.state,
+        "digest": entry.digest,
+        "created": entry.created.isoformat(),
+        "decisions": [decision.model_dump(mode="json", include=fields) for decision in entry.decisions],
+    } | ({"path": str(entry.path), "version": entry.version} if entry.path else {})
+
+
+def _in_words(decision: "Decision") -> str:
+    verb = "self-approved" if decision.self_approval else "approved" if decision.approve else "rejected"
+    reason = f": {' '.join(decision.reason.split())}" if decision.reason else ""
+    return f"{verb} by {decision.by}, {_when(decision.at)}{reason}"
+
+
+def _state(entry: "Entry") -> str:
+    return entry.state.replace("_", " ")
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M %Z}"

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
@@ -40,7 +42,8 @@ def declared_columns(declarations: list[str] | None) -> dict[str, "ColumnOptions
     >>> declared_columns(["a=b=time:%H:%M"])["a=b"].format
     '%H:%M'
     """
-    from xgen_core.tables.options import ColumnOptions, Kind
+    from xgen_core.settings import validated
+    from xgen_core.tables.options import IDENTIFIER_KINDS, ColumnOptions, Kind
 
     columns = {}
     for declaration in declarations or ():
@@ -50,6 +53,17 @@ def declared_columns(declarations: list[str] | None) -> dict[str, "ColumnOptions
             raise InputError(f"--column {declaration}: this is not NAME=KIND. Write it like zip=category.")
         if kind not in get_args(Kind):
             raise InputError(f"--column {declaration}: there is no such kind. {suggest(kind, get_args(Kind))}")
-        detail_key = "fake" if kind == "pii" else "format"
-        columns[name] = ColumnOptions.model_validate({"kind": kind, detail_key: detail or None})
+        detail_key = "fake" if kind in IDENTIFIER_KINDS else "format"
+        columns[name] = validated(ColumnOptions, {"kind": kind, detail_key: detail or None}, f"--column {declaration}")
     return columns
+
+
+@contextmanager
+def hinting_at_column() -> Iterator[None]:
+    """An error about a column says what to put in a spec. Where there is none yet, add how to say it instead."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith("columns.") and "`" in str(error):
+            raise InputError(f"{error} On the command line, write --column NAME=KIND or NAME=KIND:FORMAT.") from None
+        raise

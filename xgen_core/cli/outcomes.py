@@ -43,25 +43,25 @@ def describe_candidate(candidate: "Candidate") -> dict[str, Any]:
     }
 
 
-def finish(spec: "Spec", status: str, candidate: "Candidate | None", path: Path | None, *, as_json: bool) -> None:
+def finish(spec: "Spec", status: str, candidate: "Candidate", path: Path | None, *, as_json: bool) -> None:
     """Say how the release ended. Anything but `published` exits with status 3."""
     if as_json:
         answer = {"status": status} | ({"path": str(path.absolute()), "version": path.name} if path else {})
-        terminal.say_json(answer | (describe_candidate(candidate) if candidate else {}))
+        terminal.say_json(answer | describe_candidate(candidate))
     else:
         terminal.say(_in_words(spec, status, candidate, path))
     if status != "published":
         raise typer.Exit(Refused.exit_status)
 
 
-def _in_words(spec: "Spec", status: str, candidate: "Candidate | None", path: Path | None) -> str:
+def _in_words(spec: "Spec", status: str, candidate: "Candidate", path: Path | None) -> str:
     if status == "published":
         return f"Published: {path}"
     if status == "blocked":
         return "Blocked by the gate. Nothing was published."
     if status == "rejected":
         return "Rejected. Nothing was published."
-    if spec.approval.approvers or candidate is None:
+    if spec.approval.approvers:
         return "Awaiting approval. The named approvers answer in Airflow (xgen up). Nothing is published yet."
     command = terminal.command_line("approve", spec.path, candidate.digest[:SHORT_DIGEST])
     return f"Awaiting approval. Read the report, then: {command}"

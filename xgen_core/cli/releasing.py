@@ -7,7 +7,6 @@ import typer
 
 from xgen_core.cli import options, terminal
 from xgen_core.cli.outcomes import finish, show_candidate
-from xgen_core.errors import InputError
 
 if TYPE_CHECKING:
     from xgen_core.release.candidate import Candidate
@@ -27,7 +26,7 @@ def init(
 ) -> None:
     """Draft a release's spec and expectation suite from a table."""
     findings: list[str] = []
-    with terminal.showing_steps() as steps:
+    with terminal.showing_steps() as steps, options.hinting_at_column():
         steps.begin("draft")
         from xgen_core.release.drafting import default_name, draft_release
 
@@ -56,24 +55,25 @@ def run(
     as_json: options.JsonFlag = False,
 ) -> None:
     """Run one release in this process, from extract to publish."""
+    from xgen_core.release.approvals import require_no_approvers
     from xgen_core.release.pipeline import run_release
     from xgen_core.release.spec import load_spec
 
     spec = load_spec(spec_path)
-    if approve and spec.approval.approvers:
-        raise InputError(
-            f"{spec_path}: approval.approvers: --approve is refused where approvers are named. "
-            "Run the release on Airflow (xgen up), where they can answer."
-        )
+    if approve:
+        require_no_approvers(spec)
     asking = not approve and not spec.approval.approvers and terminal.can_ask()
+    shown = False
 
     with terminal.showing_steps() as steps:
 
         def decide(candidate: "Candidate") -> bool | None:
+            nonlocal shown
             if not asking:
                 return approve or None
             steps.pause()
             show_candidate(candidate, stderr=True)
+            shown = True
             return _ANSWERS[terminal.ask("Publish this candidate?", list(_ANSWERS), default="later")]
 
         def begin(stage: str) -> None:
@@ -81,7 +81,8 @@ def run(
 
         outcome = run_release(spec, approve=decide, on_stage=begin)
 
-    already_shown = asking and outcome.status != "blocked"
-    if outcome.candidate and not as_json and not already_shown:
+    if outcome.unchanged:
+        terminal.note("The source and the spec are unchanged, so the existing version stands.")
+    elif not as_json and not shown:
         show_candidate(outcome.candidate)
     finish(spec, outcome.status, outcome.candidate, outcome.path, as_json=as_json)

@@ -34,7 +34,7 @@ def synth(
     where = name_source(source, Path(), table=table, query=query, sheet=sheet)
     _refuse_to_overwrite(output, [Path(where.path)] if where.path else [])
 
-    with terminal.showing_steps() as steps:
+    with terminal.showing_steps() as steps, options.hinting_at_column():
         steps.begin("read")
         from xgen_core.engines.autoregressive.model import XGenBoostAR
         from xgen_core.release.sources import read_source

@@ -28,6 +28,12 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
+def say_lines(lines: Iterable[str]) -> None:
+    """One line each, so that a name with a line break in it can't pass for a line of ours."""
+    for line in lines:
+        say(line.replace("\n", r"\n"))
+
+
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 

@@ -12,15 +12,15 @@ from pydantic import TypeAdapter, ValidationError
 from xgen_core.errors import InputError
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
 from xgen_core.gate.suites import draft_suite
-from xgen_core.release.holdout import split_holdout
+from xgen_core.release.holdout import HOLDOUT_SHARE, split_holdout
 from xgen_core.release.named_source import name_source
 from xgen_core.release.sources import read_source
 from xgen_core.release.spec import Name, Source, load_spec
 from xgen_core.release.spec_file import explain
 from xgen_core.release.store import Store
-from xgen_core.tables.options import ColumnOptions, TableOptions
+from xgen_core.tables.options import IDENTIFIER_KINDS, ColumnOptions, TableOptions
 from xgen_core.tables.preparation import Preparation
-from xgen_core.tables.schema import Schema, infer_schema
+from xgen_core.tables.schema import ColumnSchema, Schema, infer_schema
 
 DAG_FILE = '''"""One Airflow DAG for each spec in releases/."""
 
@@ -64,7 +64,8 @@ def draft_release(
     preparation = Preparation.fit(train, schema)
     suite = draft_suite(name, preparation, preparation.encode(train))
 
-    _create_release({suite_path: json.dumps(suite, indent=2) + "\n", spec_path: _spec(name, where, schema, options)})
+    spec = _spec(name, where, frame, schema, options)
+    _create_release({suite_path: json.dumps(suite, indent=2) + "\n", spec_path: spec})
     for path, text in ((folder / "dags" / "releases.py", DAG_FILE), (folder / ".gitignore", GITIGNORE)):
         if not path.exists():
             _create(path, text)
@@ -83,7 +84,7 @@ def default_name(source: str, table: str | None) -> str:
     return re.sub(r"[^\w-]+", "_", stem).strip("_-")[:48] or "release"
 
 
-def describe_subject(schema: Schema) -> str:
+def _describe_subject(schema: Schema) -> str:
     if schema.subject is None:
         return "Subject: none, so each row counts as one person. If a person can have several rows, give --subject."
     others = ", ".join(map(json.dumps, schema.other_subjects))
@@ -92,15 +93,15 @@ def describe_subject(schema: Schema) -> str:
 
 
 def _findings(schema: Schema, holdout: pd.DataFrame) -> Iterator[str]:
-    yield describe_subject(schema)
+    yield _describe_subject(schema)
     for kind, fate in (("id", "Replaced by new keys"), ("pii", "Faked"), ("text", "Left empty, as free text")):
         if names := [json.dumps(column.name) for column in schema.columns if column.kind == kind]:
             yield f"{fate}: {', '.join(names)}."
-    held_out = holdout[schema.subject].nunique() if schema.subject else len(holdout)
-    if held_out < MIN_HOLDOUT_SUBJECTS:
+    people = holdout[schema.subject] if schema.subject else pd.Series(holdout.index)
+    if people.nunique() + people.isna().sum() < MIN_HOLDOUT_SUBJECTS:
         yield (
             f"Warning: this table is too small for the gate, which needs {MIN_HOLDOUT_SUBJECTS} held-out subjects "
-            f"(about {5 * MIN_HOLDOUT_SUBJECTS} in all). `xgen run` will refuse it until it grows."
+            f"(about {MIN_HOLDOUT_SUBJECTS / HOLDOUT_SHARE:.0f} in all). `xgen run` will refuse it until it grows."
         )
 
 
@@ -136,10 +137,10 @@ def _create(path: Path, text: str) -> None:
         file.write(text)
 
 
-def _spec(name: str, source: Source, schema: Schema, options: TableOptions) -> str:
+def _spec(name: str, source: Source, frame: pd.DataFrame, schema: Schema, options: TableOptions) -> str:
     subject = f"subject: {_inline(schema.subject)}" if schema.subject else "# subject: COLUMN"
     lines = [
-        "# Drafted by `xgen init`. Each column's kind is a guess, with the reason beside it: correct any that is wrong.",
+        "# Drafted by `xgen init`. Each kind is a guess, with its reason beside it: correct any that is wrong.",
         f"name: {_inline(name)}",
         "tables:",
         f"  {_inline(name)}:",
@@ -149,14 +150,22 @@ def _spec(name: str, source: Source, schema: Schema, options: TableOptions) -> s
         "    columns:",
     ]
     for column in schema.columns:
-        declared = options.columns.get(column.name, ColumnOptions())
-        details = {"fake": column.fake, "format": declared.format}
-        settings = {"kind": column.kind} | {key: value for key, value in details.items() if value}
-        reason = "".join(letter if letter.isprintable() else " " for letter in column.reason)
-        lines.append(
-            f"      {_inline(column.name)}: {_inline(settings if len(settings) > 1 else column.kind)}  # {reason}"
-        )
+        settings, reason = _guess(column, options.columns.get(column.name), empty=frame[column.name].isna().all())
+        reason = "".join(letter if letter.isprintable() else " " for letter in reason)
+        lines.append(f"      {_inline(column.name)}: {_inline(settings)}  # {reason}")
     return "\n".join(lines) + "\n" + _SETTINGS_TO_KNOW
+
+
+def _guess(column: ColumnSchema, declared: ColumnOptions | None, *, empty: bool) -> tuple[str | dict[str, str], str]:
+    """A column's settings and the reason for them."""
+    if empty and not declared and column.kind not in IDENTIFIER_KINDS:
+        # A declared kind would turn detection off for whatever the column comes to hold.
+        return {}, "empty so far, so each run guesses its kind"
+    # Next month's dates may not show whether the day or the month comes first.
+    order_needs_saying = re.match(r"%-?[dm]\W%-?[dm]", column.format or "")
+    details = {"fake": column.fake, "format": column.format if order_needs_saying else declared and declared.format}
+    given = {key: value for key, value in details.items() if isinstance(value, str)}
+    return {"kind": column.kind, **given} if given else column.kind, column.reason
 
 
 def _inline(value: str | Mapping[str, str]) -> str:

@@ -1,0 +1,70 @@
+import pandas as pd
+import pytest
+
+from tests.cli.support import PLANTED, clinic, readable_text, xgen
+
+
+@pytest.fixture
+def source(tmp_path):
+    clinic().to_csv(tmp_path / "clinic.csv", index=False)
+    return tmp_path / "clinic.csv"
+
+
+def test_synth_writes_the_rows_asked_for_and_no_planted_value(source, tmp_path):
+    answer = xgen("synth", source, "-o", tmp_path / "out.parquet", "--rows", 20_000)
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    assert len(written) == 20_000
+    assert written.dtypes.equals(pd.read_csv(source).dtypes)
+    everything = readable_text(tmp_path / "out.parquet") + answer.text
+    assert [value for value in PLANTED if value in everything] == []
+
+
+def test_synth_depends_on_the_seed_and_not_on_the_threads(source, tmp_path, monkeypatch):
+    def sample(*options):
+        xgen("synth", source, "-o", tmp_path / "out.csv", *options)
+        return (tmp_path / "out.csv").read_bytes()
+
+    monkeypatch.setattr("xgen_core.threads.cpu_count", lambda: 3)
+    assert sample("--seed", 1, "--jobs", 1) == sample("--seed", 1, "--jobs", 3) != sample("--seed", 2)
+    assert len(pd.read_csv(tmp_path / "out.csv")) == len(clinic())
+
+
+def test_synth_protects_a_label_that_one_subject_holds_many_times(tmp_path):
+    frame = clinic().assign(who=[f"p{row // 4}" for row in range(2000)])
+    frame.loc[100:299, ["who", "ward"]] = "p1", "Solitary"
+    frame.to_csv(tmp_path / "stays.csv", index=False)
+    xgen("synth", tmp_path / "stays.csv", "-o", tmp_path / "out.csv", "--subject", "who")
+    assert "Solitary" not in (tmp_path / "out.csv").read_text()
+
+
+def test_inputs_are_never_overwritten(source, tmp_path):
+    before = source.read_bytes()
+    (tmp_path / "link.csv").symlink_to(source)
+    for output in (source, tmp_path / "link.csv"):
+        assert "overwritten" in xgen("synth", source, "-o", output, expect=2).err
+        check = ("check", source, "--train", source, "--holdout", source, "--report", output)
+        assert "overwritten" in xgen(*check, expect=2).err
+    assert source.read_bytes() == before
+
+
+def test_synth_refuses_an_unknown_format_before_training(source, tmp_path):
+    assert "train" not in xgen("synth", source, "-o", tmp_path / "out.xml", expect=2).err.replace(str(tmp_path), "")
+
+
+def test_check_passes_fresh_rows_and_blocks_the_real_ones(source, tmp_path):
+    clinic(600, seed=1).to_csv(tmp_path / "holdout.csv", index=False)
+    xgen("synth", source, "-o", tmp_path / "fresh.csv", "--seed", 0)
+    real = ("--train", source, "--holdout", tmp_path / "holdout.csv", "--target", "smoker")
+    assert xgen("check", tmp_path / "fresh.csv", *real, "--json").json["status"] == "passed"
+
+    answer = xgen("check", source, *real, "--json", "--report", tmp_path / "report.html", expect=3)
+    assert answer.json["status"] == "blocked"
+    assert {"dcr", "exact_copies"} <= {check["name"] for check in answer.json["checks"] if not check["passed"]}
+    everything = (tmp_path / "report.html").read_text() + answer.text
+    assert "<html" in everything
+    assert [value for value in PLANTED if value in everything] == []
+
+
+def test_check_names_a_misspelt_target(source):
+    words = ("check", source, "--train", source, "--holdout", source, "--target", "smokr")
+    assert 'Did you mean "smoker"?' in xgen(*words, expect=2).err
