@@ -14,8 +14,9 @@ SUBJECTS = _words("""
     holder household hh individual insured member participant passenger pat patient payee person player policyholder
     pt pupil resident respondent student subj subject subscriber tenant user visitor voter worker""")
 OTHER_PEOPLE = _words("""
-    agent assignee author clinician coach contact doctor father guardian kin manager mother nurse officer owner parent
-    physician recipient rep salesperson sender spouse staff supervisor surgeon teacher""")
+    agent artist assignee athlete author candidate clinician coach contact dad doctor father guardian kin manager mom
+    mother nurse officer owner parent physician
+    recipient rep salesperson sender spouse staff supervisor surgeon teacher""")
 _PEOPLE = SUBJECTS | OTHER_PEOPLE
 _RECORDS = _words("""
     account acct booking case claim contract device encounter invoice loan order policy rec record row serial session
@@ -112,6 +113,15 @@ class ColumnName:
     @property
     def is_subject(self) -> bool:
         return self.is_person and (self._has(SUBJECTS) or "mrn" in self.words)
+
+    @property
+    def is_bare_subject(self) -> bool:
+        """Just "patient" or "subject". Short forms alone are too often measurements: "emp", "pt"."""
+        return len(self.words) == 1 and self.words[0] in SUBJECTS and len(self.words[0]) > 3
+
+    @property
+    def says_id(self) -> bool:
+        return self._has(_KEYS)
 
     @property
     def is_bare_key(self) -> bool:

@@ -19,7 +19,8 @@ MOMENT = (
     rf"(?i:(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?:{_DAY})(?:(?:[t_:]|,? +| at ){_CLOCK}(?: \d{{4}})?)?"
     rf"|(?:-?\d+ days?,? \+?)?{_CLOCK}|\d{{8}}t\d{{4,6}}z?|p(?:\d+[ymwd])*(?:t(?:[\d.]+[hms])+|\d+[ymwd]))"
 )
-_NUMBER = r"(?:\d{1,3}(?:[,']\d{3})+(?:\.\d+)?|\d{1,3}(?:\.\d{3})+,\d+|\d*[.,]?\d+)(?:[eE][-+]?\d{1,3})?"
+_GROUPED = r"\d{1,3}(?:[,']\d{3})+(?:\.\d+)?|\d{1,3}(?:[.\pZ]\d{3})+(?:,\d+)?"
+_NUMBER = rf"(?:{_GROUPED}|\d*[.,]?\d+)(?:[eE][-+]?\d\d?\d?)?"
 _UNIT = r"(?i:%|\p{Sc}|[kmc]?[mg]|k|lbs?|oz|ml|[kmg]b|min|ms|s|h|hrs?|days?|months?|years?|yrs?|usd|eur|gbp)"
 QUANTITY = rf"[-+(<>]?\p{{Sc}}? ?-?{_NUMBER} ?{_UNIT}?\)?|[\[(]{_NUMBER}, ?{_NUMBER}[\])]"
 

@@ -43,26 +43,26 @@ def detect(name: str, values: pd.Series) -> Guess | None:
     if is_number(present):
         if not pa.types.is_integer(present.type):
             present = present.cast(pa.float64())
-            if not pc.all(pc.and_(pc.is_finite(present), pc.equal(present, pc.floor(present)))).as_py():
+            present = present.filter(pc.is_finite(present))
+            if not pc.all(pc.equal(present, pc.floor(present))).as_py():
                 return None
         return _detect_whole_numbers(ColumnName.of(name), Census.of(present))
     if pa.types.is_temporal(present.type) or pa.types.is_boolean(present.type):
         return None
-    return (
-        None
-        if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype)
-        else _text("it holds bytes or nested values")
-    )
+    if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
+        return None
+    return _text("it holds bytes or nested values")
 
 
 def subject_candidates(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    """The keys that repeat, best first: named for a person, then seldom missing, then with the most values."""
+    """The keys that repeat, best first: named for a person, then clearly repeating, then with the most values."""
     ranked, one_row_each = [], False
     for key in keys:
         name, filled, distinct = ColumnName.of(key), frame[key].count(), frame[key].nunique()
         one_row_each |= name.is_subject and distinct == len(frame)
         if distinct < filled:
-            ranked.append((not name.is_subject, name.is_person, filled < len(frame) / 2, -distinct, key))
+            doubtful = filled < len(frame) / 2 or distinct > 0.95 * filled  # mostly missing, or a few stray repeats
+            ranked.append((not name.is_subject, name.is_person, doubtful, -distinct, key))
     # Where each patient has one row, their doctor's key doesn't say whose privacy is at stake.
     return [key for other, person, _, _, key in sorted(ranked) if not (one_row_each and other and person)]
 
@@ -81,15 +81,18 @@ def _named_detail(fake: str) -> Guess:
 
 def _named_key(name: ColumnName, census: Census) -> Guess | None:
     """A column named like a key is one, unless it is a list of codes."""
-    mostly_distinct = census.distinct_share > 0.5
     if name.is_key:
-        personal = (name.is_person and census.distinct > 1) or (name.is_bare_key and census.distinct >= 10)
-        long_list = census.distinct > LONGEST_CODE_LIST and not name.is_label
-        if mostly_distinct or personal or long_list:
-            return _key("its name suggests a key")
-    elif name.may_be_key and census.distinct >= ENOUGH_VALUES and not (name.is_label or name.is_measure):
-        if census.distinct_share > 0.95 or (name.is_person and len(name.words) == 1):
-            return _key("its name and its many values suggest a key")
+        listed = census.distinct <= LONGEST_CODE_LIST or name.is_label
+        if name.is_person or name.is_bare_key:
+            listed = census.distinct < (2 if name.is_person and name.says_id else 10)
+        return _key("its name suggests a key") if census.distinct_share > 0.5 or not listed else None
+    if name.is_label or name.is_measure or not name.may_be_key:
+        return None
+    coded = not is_text(census.values) or census.share(content.CODE) >= 0.9
+    if name.is_bare_subject and coded and census.distinct >= 10:
+        return _key("it is named for a person, and holds numbers or codes")
+    if census.distinct >= ENOUGH_VALUES and census.distinct_share > 0.95:
+        return _key("its name and its many values suggest a key")
     return None
 
 
@@ -106,13 +109,13 @@ def _detect_whole_numbers(name: ColumnName, census: Census) -> Guess | None:
     if name.is_measure or numbers[0] < 0 or census.distinct < ENOUGH_VALUES:
         return None
     width, share = _commonest_width(census)
-    if name.is_label and census.common_share > 0.5:
+    if (name.is_label and census.common_share > 0.5) or _are_round(numbers):
         return None
-    if (width >= 8 and share >= 0.85 and not _are_round(numbers)) or (width >= 13 and not _are_round(numbers)):
+    if (width >= 8 and share >= 0.85) or width >= 13:
         if census.distinct_share < 0.9:
             return _key("its values are long numbers that repeat")
         return Guess("pii", "account_number", "its values are long numbers that few rows share")
-    if width >= 6 and share == 1 and _are_spread_evenly(numbers) and not _are_round(numbers):
+    if width >= 6 and share == 1 and _are_spread_evenly(numbers):
         return _key("its values are numbers of one length, spread evenly")
     return None
 
@@ -123,7 +126,7 @@ def _are_assigned(census: Census) -> bool:
     if repeats == 0 and numbers[-1] - numbers[0] == len(numbers) - 1:
         return True
     typical_gap = (numbers[3 * len(numbers) // 4] - numbers[len(numbers) // 4]) / (len(numbers) / 2)
-    expected_repeats = len(numbers) / (2 * typical_gap)
+    expected_repeats = len(numbers) / (2 * max(typical_gap, 1))
     return bool(expected_repeats >= 15 and repeats <= expected_repeats / 20)
 
 
@@ -138,7 +141,7 @@ def _commonest_width(census: Census) -> tuple[int, float]:
 
 
 def _thinned(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
-    return numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), 500)).astype(int)]
+    return numbers.take(np.linspace(0, len(numbers) - 1, min(len(numbers), 500), dtype=np.intp))
 
 
 def _are_round(numbers: NDArray[np.float64]) -> bool:
@@ -188,17 +191,16 @@ def _may_hold(detail: str, census: Census) -> bool:
 
 
 def _detect_person(name: ColumnName, census: Census) -> Guess | None:
-    if name.is_label:
-        return None
-    if fake := content.person_name(census):
+    fake = content.person_name(census)
+    if fake == "name" or (fake and not name.is_label):  # counties and brands are often surnames
         return Guess("pii", fake, "its values look like people's names")
-    if name.is_key or census.share(r"\D+") < 0.8:
+    if name.is_label or name.is_key or census.share(r"\D+") < 0.8:
         return None
-    if (name.is_name and len(name.words) == 1) or name.is_person:
+    if name.is_person or (name.is_name and (len(name.words) == 1 or census.distinct > LONGEST_CODE_LIST)):
         capitalised = census.share(r"\p{Lu}\S*,?(?: \p{Lu}\S*){1,3}") >= 0.8
         if not census.is_code_list or (capitalised and name.is_person and name.words != ("subject",)):
             return _detect_prose(name, census) or _named_detail("name")
-    if census.distinct >= 50 and census.share(r"\p{Lu}[\p{Ll}'-]+,?(?: \p{Lu}[\pL'.-]*){1,2}") >= 0.9:
+    if census.distinct >= 50 and census.share(r"\p{Lu}[\p{Ll}'-]+,?(?: \p{Lu}[\pL'.-]*){1,2}") >= 0.75:
         return Guess("pii", "name", "its many values are capitalised like names")
     return None
 
@@ -210,7 +212,8 @@ def _detect_prose(name: ColumnName, census: Census) -> Guess | None:
     sentences = census.share(r"(?s:(?:\S+\s+){5}.*|.*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{10}.*)")
     if sentences >= 0.3 and census.common_share < 0.5:
         return _text("its values read like sentences")
-    if sentences >= 0.5 and census.single_share >= 0.5 and not name.is_label:
+    open_ended = census.single_share >= 0.5 or census.distinct > LONGEST_CODE_LIST
+    if sentences >= 0.5 and open_ended and not name.is_label:
         return _text("its values read like sentences")
     if name.is_prose and not name.is_label and (census.single_share >= 0.3 or sentences >= 0.5):
         return _text("its name suggests free text")
@@ -230,9 +233,17 @@ def _detect_code(name: ColumnName, census: Census) -> Guess | None:
         return _text("few rows share a value")
     if name.is_label or name.is_time or census.is_code_list:
         return None
+    if _are_handles(census):
+        return Guess("pii", "user_name", "its many values look like user names")
     if census.share(content.CODE) >= 0.9 and (_share_a_prefix(census) or _are_serials(census)):
         return _key("its many values look like serial numbers")
     return None
+
+
+def _are_handles(census: Census) -> bool:
+    """Lower-case words, some of them with digits after, as in "jsmith" and "ann.lee84"."""
+    numbered, plain = census.share(r"[a-z][a-z._]{2,}\d+"), census.share(r"[a-z][a-z._]{2,}")
+    return census.distinct > LONGEST_CODE_LIST and min(numbered, plain) >= 0.15 and numbered + plain >= 0.9
 
 
 def _share_a_prefix(census: Census) -> bool:

@@ -105,7 +105,7 @@ def _shared_prefix(keys: Census, min_count: int) -> str:
     """What the middle four fifths of the keys start with, up to the first digit."""
     ordered = sorted(keys.sample.to_pylist())
     middle = ordered[len(ordered) // 10 : len(ordered) - len(ordered) // 10]
-    prefix = commonprefix(middle) if len(middle) >= max(min_count, 2) else ""
+    prefix = commonprefix(middle) if len(middle) >= max(min_count, 2) else ""  # noqa: RUF071 (not paths)
     return prefix[: next((place for place, character in enumerate(prefix) if character.isdigit()), len(prefix))]
 
 
