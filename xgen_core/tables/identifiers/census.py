@@ -42,7 +42,7 @@ def is_number(array: pa.Array) -> bool:
     return any(check(array.type) for check in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _hash_text(offsets: NDArray[np.int64], data: NDArray[np.uint8]) -> NDArray[np.uint64]:
     """FNV-1a with a final stir, so that the smallest hashes are a fair sample."""
     hashes = np.empty(len(offsets) - 1, np.uint64)
