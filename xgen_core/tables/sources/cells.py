@@ -1,5 +1,6 @@
 """Columns of text cells become numbers or booleans when every cell is one. Dates and codes stay text."""
 
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -23,9 +24,10 @@ _NULL_WORDS = (
     r"(?i:na|n/a|n\.a\.|nan|nat|<na>|null|\(null\)|none|nil|\\n|[?.\x{2013}\x{2014}]|--?"
     r"|#n/a|#(?:div/0|value|ref|num|null)!|#name\?)"
 )
+_SEPARATE_ACCENT = r"[\x{300}-\x{36f}\x{1160}-\x{11ff}\x{3099}\x{309a}]"
 _BOOLEAN = "(?i:true|false)"
 _MOMENT = r"\d{1,4}[-/. ](?:\d\d?|\pL{3,9})[-/. ]\d{1,4}(?:[ T].*)?|\d\d?:\d\d.*|\pL{3,9}\.? \d\d?, \d{4}.*"
-_NOT_WORDS = rf"{_BOOLEAN}|{_MOMENT}|[-+]?(?i:inf|infinity)|[^\pL]*\d(?:[eE][-+]?\d+)?[^\pL]*"
+_NOT_WORDS = rf"{_BOOLEAN}|{_MOMENT}|[-+]?(?i:inf|infinity)|[^\pL]*\p{{Nd}}(?:[eE][-+]?\d+)?[^\pL]*"
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,11 @@ class _Reading:
 
 
 def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Cells without their padding, and null where nothing is left."""
+    """Cells without their padding, null where nothing is left, and with one spelling of each accent."""
     trimmed = pc.utf8_trim_whitespace(cells)
+    if not pc.all(pc.string_is_ascii(trimmed), min_count=0).as_py() and any_match(trimmed, _SEPARATE_ACCENT):
+        composed = [cell and unicodedata.normalize("NFC", cell) for cell in trimmed.to_pylist()]
+        trimmed = pa.chunked_array([composed], cells.type)
     return _null_where(trimmed, pc.equal(pc.binary_length(trimmed), 0))
 
 
@@ -74,14 +79,14 @@ def _null_where(cells: pa.ChunkedArray, chosen: pa.ChunkedArray) -> pa.ChunkedAr
     return pc.if_else(chosen, pa.scalar(None, cells.type), cells) if pc.any(chosen).as_py() else cells
 
 
-def _is_null_word(cells: pa.Array) -> pa.Array:
+def is_null_word(cells: pa.Array) -> pa.Array:
     return pc.match_substring_regex(cells, f"^{_NULL_WORDS}$")
 
 
 def _read(cells: pa.ChunkedArray) -> _Reading:
     sample = pc.unique(cells[:_SAMPLE_CELLS]).drop_null()
-    null_words = sample.filter(_is_null_word(sample))
-    sample = sample.filter(pc.invert(_is_null_word(sample)))
+    null_words = sample.filter(is_null_word(sample))
+    sample = sample.filter(pc.invert(is_null_word(sample)))
     if not all_match(sample, _NOT_WORDS):
         return _Reading(cells)
     if len(sample):
@@ -94,7 +99,7 @@ def _read(cells: pa.ChunkedArray) -> _Reading:
 def _read_distinct(cells: pa.ChunkedArray) -> _Reading:
     """Every spelling is considered here, once per distinct cell."""
     encoded = pc.dictionary_encode(cells.cast(pa.large_string())).combine_chunks()
-    text = _null_where(encoded.dictionary, _is_null_word(encoded.dictionary))
+    text = _null_where(encoded.dictionary, is_null_word(encoded.dictionary))
 
     def spread(distinct: pa.Array) -> pa.ChunkedArray:
         return pa.chunked_array([distinct.take(encoded.indices)])

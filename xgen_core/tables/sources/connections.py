@@ -15,7 +15,7 @@ from xgen_core.errors import InputError, XgenError
 
 CONNECT_SECONDS = 15
 _CAUSES = {
-    "password|access denied|role .* does not exist|pg_hba": "the database refused the login. Check the user and password",
+    "password|access denied|role .* does not exist|pg_hba": "the login was refused. Check the user and password",
     "database .* does not exist|unknown database": "the server has no such database. Check its name",
 }
 

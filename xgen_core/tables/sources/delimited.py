@@ -68,7 +68,7 @@ def _find_layout(head: bytes, place: str) -> _Layout:
         if not head:
             raise InputError(f"{place}: line 1 is over {_HEAD_BYTES:,} bytes, too long for a header. Give a table.")
     lines = list(islice(_lines(head), SAMPLE_ROWS))
-    if any("\0" in line for line in lines):
+    if lines and "\0" in lines[0]:
         raise _not_text(place)
     separator = _choose_separator(lines)
     records = _sample(lines, separator)
@@ -116,8 +116,9 @@ def _records(lines: Iterable[str], separator: str, place: str) -> Iterator[tuple
 
     def remembered() -> Iterator[str]:
         nonlocal current
-        for current in lines:
-            yield current
+        for line in lines:
+            current = line
+            yield line
 
     reader = csv.reader(remembered(), delimiter=separator, skipinitialspace=True, strict=True)
     while True:
@@ -131,7 +132,7 @@ def _records(lines: Iterable[str], separator: str, place: str) -> Iterator[tuple
                 raise cell_too_large(f"{place}: line {start}") from None
             if reader.line_num > start or current.count('"') % 2:
                 raise InputError(
-                    f"{place}: line {start}: a quote is opened and not closed. Close it, and double any quote in a cell."
+                    f"{place}: line {start}: a quote is never closed. Close it, and double any quote in a cell."
                 ) from None
             try:  # padding or text follows a closing quote
                 row = next(csv.reader([current], delimiter=separator, skipinitialspace=True))

@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from xgen_core.errors import InputError, suggest
 from xgen_core.tables.limits import check_column_count
 from xgen_core.tables.sources.cells import tidy, type_columns
-from xgen_core.tables.sources.frames import empty_table, is_text, spell, to_frame
+from xgen_core.tables.sources.frames import empty_table, spell, to_frame
 from xgen_core.tables.sources.header import SAMPLE_ROWS, find_header, named_table
 from xgen_core.tables.sources.numbers import Mark
 
@@ -26,7 +26,7 @@ _TIME_TYPES = [
 def read_excel(path: Path, sheet: str | None, as_text: Collection[str], decimal: Mark | None) -> pd.DataFrame:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            found = book.get_sheet_by_name(_choose_sheet(book, sheet, str(path)))
+            found = book.get_sheet_by_name(_choose_sheet(book, sheet, str(path)), load_merged_cells=False)
             place = f'{path}, sheet "{found.name}"'
             check_column_count(found.width, place)
             rows = found.to_python()
@@ -39,14 +39,13 @@ def read_excel(path: Path, sheet: str | None, as_text: Collection[str], decimal:
     table = named_table(names, text, place)
     stored = {name.strip(): {type(cell) for cell in column[1:]} for name, column in zip(names, cells, strict=True)}
     # Stored numbers were spelled with a point above, so only typed-in text can leave the mark in doubt.
-    typed = type_columns(table, place, as_text=as_text, decimal=decimal)
+    numeric = [name for name in table.column_names if float in stored.get(name, ())]
+    numbers = type_columns(table.select(numeric), place, as_text=as_text, decimal=".")
+    others = type_columns(table.drop_columns(numeric), place, as_text=as_text, decimal=decimal)
     columns = []
     for name in table.column_names:
-        types = stored.get(name, set()) - {str}
-        values = typed[name]
-        if name not in as_text and float in types and not is_text(values.type):
-            values = type_columns(table.select([name]), place, decimal=".")[name]
-        columns.append(values if name in as_text else _restore_times(values, types))
+        values = numbers[name] if name in numeric else others[name]
+        columns.append(values if name in as_text else _restore_times(values, stored.get(name, set()) - {str}))
     return to_frame(pa.table(columns, names=table.column_names), place)
 
 
@@ -62,7 +61,7 @@ def _choose_sheet(book: CalamineWorkbook, sheet: str | None, place: str) -> str:
         if each.visible == SheetVisibleEnum.Visible and each.typ == SheetTypeEnum.WorkSheet
     ]
     if len(shown) > 1:  # a cover sheet holds a line or a single column of notes
-        sheets = [book.get_sheet_by_name(name) for name in shown]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in shown]
         tables = [each.name for each in sheets if each.height > 1 and each.width > 1]
         shown = tables or [each.name for each in sheets if each.height > 1]
     if not shown:

@@ -27,7 +27,7 @@ def read_file(
 ) -> pd.DataFrame:
     """Read CSV or TSV (compressed or not), a Parquet file or folder, or a workbook's sheet.
 
-    `as_text` names CSV or sheet columns to leave untyped. `decimal` settles a column such as 1,234 that reads both ways.
+    `as_text` names CSV or sheet columns to leave untyped. `decimal` settles cells such as 1,234 that read both ways.
     """
     path = Path(path).expanduser()
     suffix = path.suffix.lower()

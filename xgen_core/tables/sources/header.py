@@ -9,10 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.errors import InputError
+from xgen_core.tables.sources.cells import is_null_word
 from xgen_core.tables.sources.frames import check_names, empty_table
+from xgen_core.tables.sources.numbers import all_match
 
 SAMPLE_ROWS = 200
 _FIGURE = re.compile(r"[-+$€£(]?\d[\d.,:/ T+-]{0,40}(?:[eE][-+]?\d+)?[%€)Z]?")
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 Rows = Sequence[Sequence[str]]
 
 
@@ -31,18 +34,17 @@ def find_header(rows: Rows, place: str) -> int:
         raise empty_table(place)
     usual = sorted(counts.values())[len(counts) * 3 // 4]
     wide = [i for i, count in counts.items() if count * 2 > usual or (count == usual - 1 and not rows[i][0].strip())]
-    # A wordy title can be wide too. Prefer the row that puts a name on every column of figures.
     figures = _figure_columns([rows[index] for index in wide[1:]])
     header = wide[0]
-    for index in wide[:10]:
-        if figures and all(column < len(rows[index]) and _is_name(rows[index][column]) for column in figures):
-            if counts[index] >= usual or index == wide[0]:
-                header = index
-            if counts[index] >= usual:
-                break
-        elif len(rows[index]) >= usual and _is_record(rows[index], figures):
+    if not figures:  # nothing proves the line above to be a title: it may be the header of rows that are too long
+        return header - 1 if header - 1 in counts and len(rows[header - 1]) == usual - 1 else header
+    for index in wide[:10]:  # a wordy title is wide too, but doesn't reach the last column and name every figure
+        row = rows[index]
+        if filled(row[usual - 1 :]) and all(column < len(row) and _is_name(row[column]) for column in figures):
+            return index
+        if counts[index] >= usual and (index == header or _is_record(row, figures)):
             break
-    if figures and _is_record(rows[header], figures) and not _is_series([rows[header][column] for column in figures]):
+    if _is_record(rows[header], figures) and not _is_series([rows[header][column] for column in figures]):
         raise InputError(
             f"{place}: line {header + 1} holds values where the column names should be. "
             "Add a header that names every column."
@@ -80,7 +82,7 @@ def _is_series(cells: list[str]) -> bool:
 
 
 def named_table(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place: str) -> pa.Table:
-    """The columns under their names, without empty rows, repeats of the header, or empty columns that have no name."""
+    """The columns under their names, without rows that aren't records or empty columns that have no name."""
     kept = [
         (cell.strip(), values)
         for cell, values in zip(header, columns, strict=True)
@@ -99,4 +101,35 @@ def named_table(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place
     if len(named) > 1 and all(pc.any(pc.equal(values, name)).as_py() for name, values in named):
         repeats = reduce(pc.and_, (pc.equal(values, name) for name, values in named))
         table = table.filter(pc.invert(repeats.fill_null(False)))
-    return table
+    if len(table) > 2 and _starts_with_units(table):
+        table = table[1:]
+    return table[:-1] if len(table) > 2 and _ends_with_total(table) else table
+
+
+def _starts_with_units(table: pa.Table) -> bool:
+    """Whether the first row holds only words such as "kg", each above a column of figures."""
+    worded = [values for values in table.columns if values[0].is_valid]
+    return all(
+        not re.search(r"^[-+<>$€£ ]*\d", values[0].as_py())
+        and not is_null_word(values[:1])[0].as_py()
+        and _holds_figures(values[1:])
+        for values in worded
+    )
+
+
+def _holds_figures(cells: pa.ChunkedArray) -> bool:
+    if not all_match(cells[:64].filter(pc.invert(is_null_word(cells[:64]))), _FIGURE.pattern):
+        return False
+    cells = cells.filter(pc.invert(is_null_word(cells)))
+    return len(cells) > 1 and all_match(cells, _FIGURE.pattern)
+
+
+def _ends_with_total(table: pa.Table) -> bool:
+    """Whether the last row is the word "Total", found nowhere above it, followed by figures alone."""
+    labels, *others = (values for values in table.columns if values[-1].is_valid)
+    return bool(
+        _TOTAL.fullmatch(labels[-1].as_py())
+        and others
+        and all(_FIGURE.fullmatch(values[-1].as_py()) for values in others)
+        and pc.sum(pc.equal(labels, labels[-1])).as_py() == 1
+    )

@@ -37,6 +37,8 @@ def bare_numbers(text: pa.Array) -> pa.Array:
     >>> bare_numbers(pa.array(["$1,200", "($3.50)", "-$2"])).to_pylist()
     ['1,200', '-3.50', '-2']
     """
+    if any_match(text, "[\uff10-\uff19]"):  # full-width digits
+        text = pc.utf8_normalize(text, "NFKC")
     if not any_match(text, f"[(\u2212]|{_UNIT}|\\d-$"):
         return text
     units = pc.unique(pc.struct_field(pc.extract_regex(text, f"(?P<unit>{_UNIT})"), "unit")).drop_null()

@@ -57,11 +57,16 @@ def _cause(error: Exception) -> str:
     """The database's own words only where they speak of names and syntax. Other messages quote cells."""
     original = error.orig if isinstance(error, DBAPIError) else error
     details: Any = getattr(original, "diag", None)
-    if details and (details.sqlstate or "").startswith(("42", "25", "3F")):
+    if details and _is_about_the_statement(details):
         return str(details.message_primary)
     if hasattr(original, "sqlite_errorname") and str(original).startswith(_SQLITE_SAFE_MESSAGES):
         return str(original)
     return type(original).__name__
+
+
+def _is_about_the_statement(details: Any) -> bool:
+    """Whether PostgreSQL points at a place in the query, or denied a write or a permission."""
+    return bool(details.statement_position) or details.sqlstate in ("25006", "42501")
 
 
 def _select_table(connection: sa.Connection, table: str, place: str) -> tuple[sa.Executable, Types]:
