@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.support import xgen
+from tests.cli.support import clinic, xgen
 
 
 def states(spec: Path) -> list[str]:
@@ -32,11 +32,20 @@ def test_approve_publishes_the_candidate_that_was_shown(waiting):
 
 
 def test_a_rejected_candidate_is_never_published(waiting):
-    assert xgen("reject", waiting, "--reason", "not yet", "--json", expect=3).json["status"] == "rejected"
+    assert xgen("reject", waiting, "--reason", "not yet", "--json").json["status"] == "rejected"
     xgen("approve", waiting, expect=3)
     assert xgen("run", waiting, "--approve", "--json", expect=3).json["status"] == "rejected"
     assert states(waiting) == ["rejected"]
     assert nothing_published(waiting)
+
+
+def test_with_several_waiting_a_digest_is_needed(waiting):
+    older = xgen("show", waiting, "--json").json["digest"]
+    clinic(seed=2).to_csv(waiting.parents[2] / "clinic.csv", index=False)
+    xgen("run", waiting, expect=3)
+    assert "several" in xgen("approve", waiting, expect=2).err
+    xgen("reject", waiting, older[:12])
+    assert states(waiting) == ["awaiting_approval", "rejected"]
 
 
 def test_an_unknown_digest_decides_nothing(waiting):

@@ -15,6 +15,7 @@ from xgen_core.release.spec import load_spec
 from xgen_core.release.store import Store
 from xgen_core.tables.options import TableOptions
 from xgen_core.tables.schema import infer_schema
+from xgen_core.tables.sources.files import read_file
 
 
 def table_of(project):
@@ -84,6 +85,30 @@ def test_it_reads_a_sqlite_file_and_a_named_connection(project, monkeypatch):
     xgen("init", "warehouse", "--query", query, "--name", "adults", "--dir", project)
     source = load_spec(spec_in(project).with_stem("adults")).tables["adults"].source
     assert (source.connection, source.query) == ("warehouse", query)
+
+
+def test_the_draft_declares_what_was_guessed_and_leaves_empty_columns_open(project):
+    days = pd.date_range("2020-01-01", periods=2000)
+    frame = clinic().assign(
+        visit_id=np.arange(2000) + 5000,
+        email=[f"person{row}@example.org" for row in range(2000)],
+        zip=["00713", "10115"] * 1000,
+        seen=days.strftime("%d/%m/%Y"),
+        billed=days.strftime("%Y-%m-%d 08:30:00"),
+        paid=[f"${row * 3.17:,.2f}" for row in range(2000)],
+        later=None,
+    )
+    answer = draft(project, frame)
+    table, source = table_of(project), read_file(project / "clinic.csv")
+    guessed, declared = (
+        [column.model_dump(exclude={"reason"}) for column in infer_schema(source, options).columns]
+        for options in (TableOptions(), table)
+    )
+    assert declared == guessed
+    assert (table.columns["seen"].format, table.columns["later"].kind) == ("%d/%m/%Y", None)
+    assert 'Faked: "email"' in answer.err
+    assert "example.org" not in answer.text + spec_in(project).read_text()
+    assert xgen("run", spec_in(project), "--json", expect=3).json["status"] == "awaiting_approval"
 
 
 def test_an_ambiguous_date_can_be_declared(project):

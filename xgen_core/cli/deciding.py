@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from xgen_core.cli import options
-from xgen_core.cli.outcomes import finish, show_candidate
+from xgen_core.cli.outcomes import announce, show_candidate
 from xgen_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def approve(
     if not as_json:
         show_candidate(candidate)
     version = publish_candidate(spec, candidate.digest)
-    finish(spec, "published", candidate, version.path, as_json=as_json)
+    announce(spec, "published", candidate, version.path, as_json=as_json)
 
 
 def reject(
@@ -40,7 +40,7 @@ def reject(
 ) -> None:
     """Reject a waiting candidate, so that it can never be published."""
     spec, candidate = _decide(spec_path, digest, approve=False, reason=reason)
-    finish(spec, "rejected", candidate, None, as_json=as_json)
+    announce(spec, "rejected", candidate, None, as_json=as_json)
 
 
 def _decide(spec_path: Path, digest: str | None, *, approve: bool, reason: str) -> tuple["Spec", "Candidate"]:

@@ -3,10 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import typer
-
 from xgen_core.cli import terminal
-from xgen_core.errors import Refused
 
 if TYPE_CHECKING:
     from xgen_core.release.candidate import Candidate
@@ -43,15 +40,13 @@ def describe_candidate(candidate: "Candidate") -> dict[str, Any]:
     }
 
 
-def finish(spec: "Spec", status: str, candidate: "Candidate", path: Path | None, *, as_json: bool) -> None:
-    """Say how the release ended. Anything but `published` exits with status 3."""
+def announce(spec: "Spec", status: str, candidate: "Candidate", path: Path | None, *, as_json: bool) -> None:
+    """Say how the release ended."""
     if as_json:
         answer = {"status": status} | ({"path": str(path.absolute()), "version": path.name} if path else {})
         terminal.say_json(answer | describe_candidate(candidate))
     else:
         terminal.say(_in_words(spec, status, candidate, path))
-    if status != "published":
-        raise typer.Exit(Refused.exit_status)
 
 
 def _in_words(spec: "Spec", status: str, candidate: "Candidate", path: Path | None) -> str:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from xgen_core.cli import options, terminal
-from xgen_core.cli.outcomes import finish, show_candidate
+from xgen_core.cli.outcomes import announce, show_candidate
+from xgen_core.errors import Refused
 
 if TYPE_CHECKING:
     from xgen_core.release.candidate import Candidate
@@ -85,4 +86,6 @@ def run(
         terminal.note("The source and the spec are unchanged, so the existing version stands.")
     elif not as_json and not shown:
         show_candidate(outcome.candidate)
-    finish(spec, outcome.status, outcome.candidate, outcome.path, as_json=as_json)
+    announce(spec, outcome.status, outcome.candidate, outcome.path, as_json=as_json)
+    if outcome.status != "published":
+        raise typer.Exit(Refused.exit_status)

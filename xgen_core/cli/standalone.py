@@ -23,7 +23,7 @@ def synth(
     table: options.TableOption = None,
     query: options.QueryOption = None,
     sheet: options.SheetOption = None,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Threads to use. Default: all that are allowed.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Threads to train and sample on. Default: all.")] = None,
 ) -> None:
     """Write a synthetic table, with protection but no gate."""
     from xgen_core.release.named_source import name_source
