@@ -123,7 +123,15 @@ def test_evaluate():
     evaluation = evaluate(TRAIN, HOLDOUT, FRESH[FRESH.columns[::-1]], target="smoker", categorical=["ward"])
     assert evaluation.passed
     assert evaluation["dcr"].value == evaluation.scores["dcr"] > 0.9
-    assert not evaluate(TRAIN, HOLDOUT, TRAIN)
+
+
+def test_evaluate_takes_numbered_columns_and_blocks_a_copy():
+    train, holdout = (pd.DataFrame(np.random.default_rng(rows).normal(size=(rows, 4))) for rows in (600, 150))
+    evaluation = evaluate(train, holdout, train)
+    assert not evaluation
+    assert None not in evaluation.scores.values()
+    assert evaluation["columns"].passed
+    assert evaluation["expectations"].passed
 
 
 @pytest.mark.parametrize(

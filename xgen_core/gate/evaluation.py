@@ -54,9 +54,9 @@ def evaluate(
     if min_count < 1:
         raise InputError("min_count: must be at least 1, which turns protection off.")
     names = [categorical] if isinstance(categorical, str) else [] if categorical is None else categorical
-    columns = {name: ColumnOptions(kind="category") for name in names}
-    train, holdout = train.reset_index(drop=True), holdout[train.columns].reset_index(drop=True)
-    real = pd.concat([train, holdout], ignore_index=True)
+    columns = {str(name): ColumnOptions(kind="category") for name in names}
+    # Joined, so that both parts get one type for each column.
+    real = pd.concat([train, holdout[train.columns]], ignore_index=True)
     schema = infer_schema(real, TableOptions(columns=columns, subject=subject, min_count=min_count))
     if subject is not None and holdout[subject].dropna().isin(train[subject]).any():
         raise InputError(f'holdout: some subjects in "{subject}" are also in train. Split the table by subject.')
@@ -84,6 +84,8 @@ def _require_comparable(train: object, holdout: object, synthetic: object, targe
             raise InputError(f"{name}: expected a pandas DataFrame, not {type(frame).__name__}.")
         if name != "synthetic" and frame.empty:
             raise InputError(f"{name}: the table is empty. Give it real rows.")
+        if name != "synthetic" and not frame.columns.is_unique:
+            raise InputError(f"{name}: two columns have the same name. Rename one.")
     columns = frames["train"].columns
     if missing := [name for name in columns if name not in frames["holdout"].columns]:
         raise InputError(f'holdout: the column "{missing[0]}" is missing. Give it the same columns as train.')

@@ -100,7 +100,7 @@ def _rows_seen(
     if not arguments.get("row_condition"):
         return len(frame) if column is None else int(frame[column].count())
     # Aggregates report no counts, so ask GX for them under the same condition.
-    probe = {key: arguments[key] for key in ("row_condition", "condition_parser") if key in arguments}
+    probe = {key: value for key, value in arguments.items() if key in ("row_condition", "condition_parser")}
     probe["column"] = frame.columns[0] if column is None else column
     _, counts = _validate(validator, "expect_column_values_to_not_be_null", probe, parameters)
     return int(counts["element_count"] - (0 if column is None else counts["unexpected_count"]))

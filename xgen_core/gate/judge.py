@@ -34,7 +34,7 @@ def judge(
     n_jobs: int | None = None,
 ) -> Verdict:
     """With no `suite`, one is drafted from the protected training rows."""
-    frame = synthetic.reset_index(drop=True)
+    frame = synthetic.reset_index(drop=True).rename(columns=str)
     evidence = Evidence(table, preparation, train, holdout, frame, suite, expected_rows, target, seed, n_jobs)
     return Verdict(checks=[_run(definition, evidence, limits) for definition in CHECKS])
 

@@ -27,7 +27,7 @@ MOST_NULL_SHARE = 0.9
 
 def protected_sample(preparation: Preparation, train: Encoded) -> pd.DataFrame:
     """Training rows as protection leaves them, in the modelled columns only."""
-    frame = preparation.decode(sample_rows(train, SAMPLE_ROWS, np.random.default_rng(0)).values)
+    frame = preparation.decode(sample_rows(train, SAMPLE_ROWS, np.random.default_rng(0)).values).rename(columns=str)
     return frame[[column.name for column in preparation.table_schema.columns if column.kind not in SET_ASIDE]]
 
 

@@ -42,4 +42,5 @@ def of_smaller_table(copies: Estimate, train_rows: int, synthetic_rows: int) -> 
     Estimate(value=1.0, low=0.5, high=1.0, columns=())
     """
     scale = max(1.0, train_rows / synthetic_rows)
-    return Estimate(*(float(np.clip(share * scale, -1, 1)) for share in (copies.value, copies.low, copies.high)))
+    value, low, high = np.clip(scale * np.array([copies.value, copies.low, copies.high]), -1, 1).tolist()
+    return Estimate(value, low, high)

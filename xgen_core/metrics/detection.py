@@ -54,7 +54,7 @@ def _as_input(feature: Feature, values: Floats) -> Floats:
     """Rare labels are pooled: a detector that overfits them flatters the generator."""
     if not feature.categorical:
         # XGBoost works in float32, where large offsets such as timestamps would lose their detail.
-        return values - np.nan_to_num(np.fmin.reduce(values))
+        return values - float(np.nan_to_num(np.fmin.reduce(values)))
     codes = values.astype(np.int64)
     common = np.bincount(codes) >= max(MIN_LABEL_ROWS, MIN_LABEL_SHARE * len(codes))
     pooled: Floats = np.where(common, np.cumsum(common), 0)[codes].astype(np.float64)

@@ -25,7 +25,8 @@ class Estimate:
     @classmethod
     def around(cls, value: float, error: float, most: float = 1.0) -> "Estimate":
         """A normal interval from a standard error, kept between 0 and `most`."""
-        return cls(*(float(np.clip(value + shift, 0, most)) for shift in (0, -Z * error, Z * error)))
+        value, low, high = np.clip([value, value - Z * error, value + Z * error], 0, most).tolist()
+        return cls(value, low, high)
 
 
 def proportion(share: float, trials: float) -> Estimate:

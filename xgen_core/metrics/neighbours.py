@@ -96,7 +96,7 @@ def _search(
             for block in range(count):
                 bounds[block] += min(max(max(low[block] - value, value - high[block]), zero), one)
         best = np.float32(features + 1)
-        likeliest = bounds.argmin()
+        likeliest = int(bounds.argmin())
         for step in range(count):
             block = likeliest + step - (count if likeliest + step >= count else 0)
             if bounds[block] >= best:
