@@ -15,7 +15,7 @@ from xgen_core.tables.sources.frames import empty_table, spell, to_frame
 from xgen_core.tables.sources.header import SAMPLE_ROWS, find_header, named_table
 from xgen_core.tables.sources.numbers import Mark
 
-_TIME_TYPES = [
+_TIME_TYPES: list[tuple[set[type], pa.DataType]] = [
     ({date}, pa.date32()),
     ({date, datetime}, pa.timestamp("us")),
     ({time}, pa.time64("us")),
