@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from xgen_core.tables.kinds.storage import cells_of
 from xgen_core.tables.schema import Schema
 
 HOLDOUT_SHARE = 0.2
@@ -30,8 +31,8 @@ def split_holdout(frame: pd.DataFrame, schema: Schema, secret: bytes) -> tuple[p
 def _is_held(identities: pa.Array, secret: bytes) -> NDArray[np.bool_]:
     distinct = identities.cast(pa.large_binary()).dictionary_encode()
     digests = b"".join(hmac.digest(secret, b"holdout:" + name, "sha256") for name in distinct.dictionary.to_pylist())
-    held: NDArray[np.bool_] = np.frombuffer(digests, ">u4")[::8] < HOLDOUT_SHARE * 2**32
-    return held[np.asarray(distinct.indices)]
+    draws = np.frombuffer(digests, ">u4")[::8] / 2**32
+    return np.asarray(draws[np.asarray(distinct.indices)] < HOLDOUT_SHARE)
 
 
 def _spell(values: pd.Series) -> pa.Array:
@@ -43,10 +44,11 @@ def _spell(values: pd.Series) -> pa.Array:
     ['17', '17.5', '1000000000000000']
     """
     codes, distinct = pd.factorize(values)
-    column = pa.array(np.asarray(distinct) if distinct.dtype == "category" else distinct)
-    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    column = cells_of(pd.Series(distinct))
     if pa.types.is_floating(column.type):
         text = _spell_floats(column)
+    elif "binary" in str(column.type):
+        text = pa.array([cell.hex() for cell in column.to_pylist()], pa.large_string())
     else:
         text = column.cast(pa.large_string())
         if not pa.types.is_integer(column.type):

@@ -57,7 +57,7 @@ def _parse(content: bytes) -> Any:
                 f"{'.'.join(place)}: holds a URL with credentials. Write `connection: NAME`, and put the URL in the "
                 "environment variable XGEN_CONNECTION_NAME or in an Airflow connection."
             )
-    return loader.construct_document(root)  # type: ignore[no-untyped-call]
+    return loader.construct_document(root)
 
 
 def _walk(node: yaml.Node, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], yaml.Node]]:

@@ -1,6 +1,5 @@
 """Extract: read every source once, so that the rest of the run sees one snapshot."""
 
-from xgen_core.errors import InputError
 from xgen_core.release.files import private_folder
 from xgen_core.release.ledger import Ledger, Offered, Published
 from xgen_core.release.offers import offer_again
@@ -29,8 +28,6 @@ def extract(spec: Spec, run: Run, *, fallback: Fallback | None = None) -> Versio
 def _extract_table(spec: Spec, run: Run, table: str, fallback: Fallback | None) -> str:
     with spec.placing_errors(table, "source"):
         frame = read_source(spec.tables[table].source, spec.project, fallback=fallback)
-        if frame.empty:
-            raise InputError("the table has no rows. Check the source.")
         private_folder(run.table(table).folder)
         save_frame(frame, run.table(table).extract)
         return content_hash(frame)

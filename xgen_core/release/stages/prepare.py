@@ -1,5 +1,7 @@
 """Prepare: type the columns, split off the holdout and protect the rest. Nothing later sees the extract."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,8 @@ from xgen_core.release.holdout import HOLDOUT_SHARE, split_holdout
 from xgen_core.release.prepared import Prepared, save_prepared
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec, TableSpec
-from xgen_core.tables.identifiers.detection import detect
+from xgen_core.tables.identifiers.detection import Guess, detect
+from xgen_core.tables.options import TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import Schema, infer_schema
 from xgen_core.tables.sources.snapshot import load_frame
@@ -75,12 +78,23 @@ def _overridden_guesses(frame: pd.DataFrame, options: TableSpec, schema: Schema)
     lines = []
     for column in schema.columns:
         declared = column.name in options.columns and column.kind not in _SET_ASIDE
-        if declared and (guess := detect(column.name, frame[column.name])):
+        if declared and (guess := _guess(frame, column.name)):
             lines.append(
                 f"columns.{column.name}: modelled as {column.kind}, though it looks like "
                 f"{_SET_ASIDE[guess.kind]} ({guess.reason})"
             )
+    if options.subject and schema.other_subjects and frame[options.subject].is_unique:
+        lines.append(f'subject: each row counts as a person, though "{schema.other_subjects[0]}" repeats')
     return lines
+
+
+def _guess(frame: pd.DataFrame, name: str) -> Guess | None:
+    """The detection that would have applied had nothing been declared. Dates, for one, are read before it."""
+    guess = detect(name, frame[name])
+    with suppress(InputError):
+        if guess and infer_schema(frame[[name]], TableOptions()).columns[0].kind not in _SET_ASIDE:
+            return None
+    return guess
 
 
 def _notes(preparation: Preparation) -> list[str]:
