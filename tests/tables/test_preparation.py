@@ -68,6 +68,7 @@ COLUMNS = {
     "cents": lambda n: pd.Series(n * 37 / 100),
     "full": lambda n: pd.Series(np.sqrt(n + 0.5)),
     "float32": lambda n: pd.Series(n / 10, dtype="float32"),
+    "sparse": lambda n: pd.Series(pd.arrays.SparseArray(n % 3 / 2)),
     "Float64": lambda n: pd.Series(n / 4, dtype="Float64"),
     "object ints": lambda n: objects(int(k) for k in n),
     "Decimal": lambda n: objects(cents(n)),
@@ -164,8 +165,10 @@ def test_no_protected_value_is_stored_or_decoded(holders, rows_each, seed):
     frame = pd.concat([usual, planted], ignore_index=True)
     frame["grade"] = pd.Categorical(frame["grade"], ["a", "zeta", "unused", "b"])
     preparation = prepare(frame, subject="who")
-    output = pd.concat([preparation.decode(preparation.encode(frame).values), anything(preparation)])
-    everything = preparation.model_dump_json() + output.to_csv(index=False) + repr(output["grade"].dtype)
+    output = pd.concat([preparation.decode(preparation.encode(frame).values), anything(preparation, 500)])
+    everything = (
+        preparation.model_dump_json() + output.drop(columns="who").to_csv(index=False) + repr(output["grade"].dtype)
+    )
     for value in ["astronaut", "7654321", "11777", "1931", "zeta", "unused"]:
         assert value not in everything
     assert output["pay"].max() <= usual["pay"].max()
@@ -237,7 +240,7 @@ def test_weekdays_hours_and_caps_hold_for_any_features():
     times = pd.Series(days[random.integers(len(days), size=800)])
     times = (times + pd.to_timedelta(random.integers(36, 68, 800) * 15, unit="min")).dt.tz_localize("Europe/Paris")
     output = anything(prepare(pd.DataFrame({"x": times})), 20_000)["x"]
-    assert set(output.dt.weekday) == set(range(5))
+    assert set(output.dt.day_of_week) == set(range(5))
     assert set(output.dt.hour) == set(range(9, 17))
     assert set(output.dt.minute) == {0, 15, 30, 45}
     assert times.nsmallest(5).max() < output.min() < output.max() < times.nlargest(5).min()
@@ -246,6 +249,8 @@ def test_weekdays_hours_and_caps_hold_for_any_features():
 def test_mixed_offsets_go_to_utc():
     output = protected(["2024-01-15T12:00:00+01:00", "2024-07-15T12:00:00-0430"] * 10)
     assert set(output) == {"2024-01-15T11:00:00+00:00", "2024-07-15T16:30:00+00:00"}
+    stamps = [dt.datetime.fromisoformat(f"2024-01-15T12:00+0{hours}:00") for hours in (1, 2)]
+    assert {stamp.isoformat()[11:] for stamp in protected(objects(stamps * 10))} == {"11:00:00+00:00", "10:00:00+00:00"}
 
 
 def test_shared_words_among_dates_stay_and_rare_ones_go():

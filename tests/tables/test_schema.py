@@ -51,6 +51,7 @@ def test_an_ambiguous_date_needs_a_format():
     ("values", "declared", "message"),
     [
         (["2024-01-05", "2024-13-45"], {"kind": "date"}, "row 2 doesn't match"),
+        ([*DAYS.dt.strftime("%Y-%m-%d"), *DAYS[:50].dt.strftime("%d.%m.%Y")], {}, "row 201 doesn't match"),
         (["12", "secret7"], {"kind": "integer"}, "row 2 is not a number"),
         (["2024-01-05"], {"format": "YYYY-MM-DD"}, "format is not understood"),
         (["secret", "b", "c"], {"kind": "boolean"}, "more than two values"),

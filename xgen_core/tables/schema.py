@@ -89,7 +89,7 @@ def _detect(name: str, values: pd.Series, cells: pa.Array, storage: Storage, is_
             return stored
         if not storage.categorical and (temporal := temporal_reading(name, cells)):
             return temporal
-    guess = detect(name, values)
+    guess = detect(name, values.sparse.to_dense() if isinstance(values.dtype, pd.SparseDtype) else values)
     if guess and not (is_subject and guess.kind == "text"):
         return Reading(guess.kind, guess.reason, fake=guess.fake)
     if is_subject:

@@ -100,7 +100,7 @@ def temporal_reading(name: str, cells: pa.Array, kind: Kind | None = None, given
             if row is None and readable.any() and (shaped or kind or given or readable.mean() > 0.995):
                 fits[text] = (possible, int(readable.sum()))
                 break
-            if kind or given or (shaped and possible in ("date", "timestamp") and readable.mean() > 0.9):
+            if kind or given or (shaped and "%d" in text and readable.mean() > 0.5):
                 misfit = row or 1
     if not fits:
         if misfit or kind or given:

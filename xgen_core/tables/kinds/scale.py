@@ -4,6 +4,7 @@ from fractions import Fraction
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from xgen_core.tables.encoded import Feature, Floats
 from xgen_core.tables.kinds.storage import Learned
@@ -57,14 +58,17 @@ def find_precision(values: Floats, people: People, single: bool = False) -> tupl
     spread = Spread.of(values, people)
     size = max(abs(end) for end in extremes(values, people))
     varied_rows = len(values) - spread.rows.max()
+    places = np.searchsorted(spread.values, values) if people.repeated else None
+    everyone = len(pd.unique(people.subjects)) if people.repeated else len(values)
 
     def few(odd: Mask) -> bool:
         rows = spread.rows[odd].sum()
-        if rows == 0 or rows > len(values) / 4 or (spread.holders[odd] >= people.min_count).any():
+        if rows == 0 or (spread.holders[odd] >= people.min_count).any():
             return bool(rows == 0)
-        if rows < people.min_count or rows <= ODD_SHARE * varied_rows:
+        if rows <= ODD_SHARE * varied_rows:
             return True
-        return people.repeated and not people.enough(np.isin(values, spread.values[odd]))
+        subjects = len(pd.unique(people.subjects[odd[places]])) if people.repeated else rows
+        return bool(subjects < people.min_count and subjects <= everyone / 4)
 
     probe = spread.values[:: max(1, len(spread.values) // 64)]
     for decimals in range(23):

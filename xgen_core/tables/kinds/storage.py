@@ -46,6 +46,8 @@ def cells_of(values: pd.Series) -> pa.Array:
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes = values.cat.codes.to_numpy()
         return cells_of(pd.Series(values.cat.categories)).take(pa.array(codes, mask=codes < 0))
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = values.sparse.to_dense()
     try:
         cells = pa.array(values, from_pandas=True)
     except ARROW_FAILURES:
@@ -54,6 +56,9 @@ def cells_of(values: pd.Series) -> pa.Array:
     cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
     if isinstance(cells.type, pa.BaseExtensionType):
         return _as_text(values)
+    zoned_objects = values.dtype == object and getattr(cells.type, "tz", None)
+    if zoned_objects and len({str(value.tzinfo) for value in values.dropna()}) > 1:
+        return cells.cast(pa.timestamp(cells.type.unit, "UTC"))
     if pa.types.is_float16(cells.type):
         return cells.cast(pa.float32())
     return cells.cast(pa.large_string()) if is_text(cells.type) else cells
@@ -89,7 +94,8 @@ class Storage(Learned):
                 type_ = pa.decimal128(38, min(max(statistics.median_low(places or [0]), 0), 18))
             elif pa.types.is_nested(type_):
                 type_ = pa.null()
-        name = str(dtype)
+        # Only Arrow's name for a zone can be read back, whichever library the zone came from.
+        name = f"datetime64[{type_.unit}, {type_.tz}]" if isinstance(dtype, pd.DatetimeTZDtype) else str(dtype)
         return cls(
             container=container,
             dtype=f"string[{dtype.storage}]" if name == "string" else name,
