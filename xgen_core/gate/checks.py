@@ -62,7 +62,7 @@ def _collapse(evidence: Evidence) -> Estimate:
 
 
 _MEMORISED = (
-    "The generator may have memorised people. If one person has several rows, declare `subject`. "
+    "The generator may have memorised people. If one person has several rows, declare the subject. "
     "Otherwise give it more rows, drop columns that single people out, or make the engine's trees smaller."
 )
 
@@ -85,7 +85,7 @@ CHECKS = (
     ),
     Definition(
         "null_rates",
-        "Missing values",
+        "Columns with realistic gaps",
         soundness.null_rates,
         "Each column is empty about as often as in the real table.",
         "Check that these columns were read and written with the source's types.",
@@ -93,7 +93,7 @@ CHECKS = (
     ),
     Definition(
         "expectations",
-        "Expectations",
+        "Expectations met",
         soundness.expectations,
         "Every expectation in the table's suite ran, saw rows and passed.",
         "Mend the data, or the suite under expectations/ if it is out of date.",

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from xgen_core.gate.verdict import Check, Verdict
+from xgen_core.gate.verdict import Verdict
 from xgen_core.report import wording
 from xgen_core.report.context import ReportContext
 
@@ -63,11 +63,8 @@ def _bullets(lines: list[str]) -> str:
 
 def _advice(verdict: Verdict) -> list[str]:
     """One line for the failed checks of a table that share their advice, then what failed within them."""
-    alike: dict[tuple[str, str], list[Check]] = {}
-    for check in verdict.failures:
-        alike.setdefault((check.table, check.advice), []).append(check)
     lines = []
-    for (table, advice), checks in alike.items():
+    for (table, advice), checks in wording.failures_by_advice(verdict).items():
         lines.append(f"{table}: {', '.join(check.title for check in checks)}. {advice}")
         failed = [finding for check in checks for finding in check.findings if not finding.passed]
         lines += [f"{table}: {finding.title} ({finding.note})" for finding in failed[:MOST_FINDINGS]]

@@ -37,6 +37,14 @@ def by_table(verdict: Verdict) -> dict[str, list[Check]]:
     return tables
 
 
+def failures_by_advice(verdict: Verdict) -> dict[tuple[str, str], list[Check]]:
+    """Failed checks under their table and advice, so that shared advice is given once."""
+    alike: dict[tuple[str, str], list[Check]] = {}
+    for check in verdict.failures:
+        alike.setdefault((check.table, check.advice), []).append(check)
+    return alike
+
+
 def read_first(context: ReportContext) -> list[tuple[str, list[str], str]]:
     """What an approver must see before anything else: a heading, its lines, and what to say if it has none."""
     unchanged = "None: this is the first release." if context.first_release else "None."
