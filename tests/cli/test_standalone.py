@@ -47,6 +47,18 @@ def test_inputs_are_never_overwritten(source, tmp_path):
     assert source.read_bytes() == before
 
 
+def test_synth_leaves_a_source_folder_alone(tmp_path):
+    clinic().to_parquet(tmp_path / "part.parquet")
+    for name in ("part.parquet", "new.parquet"):
+        assert "overwritten" in xgen("synth", tmp_path, "-o", tmp_path / name, expect=2).err
+    assert pd.read_parquet(tmp_path).equals(clinic())
+
+
+def test_check_refuses_a_folder_as_its_report(source, tmp_path):
+    words = ("check", source, "--train", source, "--holdout", source, "--report", tmp_path)
+    assert "is a folder" in xgen(*words, expect=2).err
+
+
 def test_synth_refuses_an_unknown_format_before_training(source, tmp_path):
     assert "train" not in xgen("synth", source, "-o", tmp_path / "out.xml", expect=2).err.replace(str(tmp_path), "")
 

@@ -4,7 +4,7 @@ import logging
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import entry_points, version
 from pathlib import Path
@@ -16,7 +16,7 @@ from xgen_core.cli import deciding, inspecting, releasing, standalone
 from xgen_core.cli.terminal import note, say
 from xgen_core.errors import InputError, XgenError
 
-_COMMANDS = {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "init": releasing.init,
     "run": releasing.run,
     "list": inspecting.list_history,

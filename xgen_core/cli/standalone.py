@@ -113,8 +113,12 @@ def _read_alike(*paths: Path) -> list["DataFrame"]:
 
 
 def _refuse_to_overwrite(output: Path, inputs: Iterable[Path]) -> None:
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise InputError(f"{output}: this is an input, and would be overwritten. Choose another file to write.")
+    """An input may be a folder of Parquet files, which a new file inside it would change too."""
+    if output.is_dir():
+        raise InputError(f"{output}: this is a folder. Give the name of a file.")
+    places = [place for place in (output, *output.parent.resolve().joinpath(output.name).parents) if place.exists()]
+    if any(path.exists() and place.samefile(path) for path in inputs for place in places):
+        raise InputError(f"{output}: an input would be overwritten or added to. Choose another place to write.")
 
 
 def _counted(batches: Iterable["DataFrame"], advance: Callable[[int], None]) -> Iterator["DataFrame"]:
