@@ -12,6 +12,8 @@ from xgen_core.errors import InputError, Refused
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from xgen_core.tables.preparation import Preparation
+
 
 def synth(
     source: options.SourceArgument,
@@ -50,8 +52,8 @@ def synth(
         advance = steps.begin("sample", total=rows)
         written = write_table(_counted(model.sample_batches(rows, random_state=seed), advance), [output])
 
-    if found := model.preparation_.table_schema.subject:
-        terminal.note(f'Subject: "{found}". Rows that share it were protected as one person\'s.')
+    for line in _what_protection_did(model.preparation_):
+        terminal.note(line)
     terminal.say(f"Wrote {written:,} rows to {output}. No gate has checked them.")
 
 
@@ -95,6 +97,18 @@ def check(
             terminal.say(f"Report: {report}")
     if not verdict.passed:
         raise typer.Exit(Refused.exit_status)
+
+
+def _what_protection_did(preparation: "Preparation") -> list[str]:
+    schema, changes = preparation.table_schema, preparation.changes
+    affected = {
+        "People were counted by": [schema.subject] if schema.subject else [],
+        "Replaced or faked": [column.name for column in schema.columns if column.kind in ("id", "pii")],
+        "Left empty, as free text": [column.name for column in schema.columns if column.kind == "text"],
+        "Values that too few people share were held back in": [change.column for change in changes if change.rare_rows],
+        "Extremes were capped or held back in": [change.column for change in changes if change.capped_rows],
+    }
+    return [f"{what}: {', '.join(names)}." for what, names in affected.items() if names]
 
 
 def _read_alike(*paths: Path) -> list["DataFrame"]:
