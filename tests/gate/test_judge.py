@@ -11,7 +11,7 @@ from xgen_core.gate.checks import CHECKS
 from xgen_core.gate.expectations import run_suite
 from xgen_core.gate.judge import judge
 from xgen_core.gate.limits import Limits
-from xgen_core.gate.suites import draft_suite, read_suite
+from xgen_core.gate.suites import draft_suite
 from xgen_core.gate.verdict import Verdict
 from xgen_core.tables.options import TableOptions
 from xgen_core.tables.preparation import Preparation
@@ -99,7 +99,7 @@ def test_a_drafted_suite_is_gx_s_form_holds_no_protected_value_and_lasts(tmp_pat
 
     path = tmp_path / "patients.json"
     path.write_text(json.dumps(draft_suite("patients", PREPARATION, PREPARATION.encode(TRAIN))))
-    suite = read_suite(path)
+    suite = json.loads(path.read_text())
     assert not any(value in path.read_text() for value in ("Secretville", "98765"))
     assert len(ExpectationSuite(**suite).expectations) == len(suite["expectations"]) > 10
     later = patients(2000, 4, month=2)
@@ -107,16 +107,6 @@ def test_a_drafted_suite_is_gx_s_form_holds_no_protected_value_and_lasts(tmp_pat
     assert [finding for finding in run_suite(suite, later) if not finding.passed] == []
     broken = run_suite(suite, later.assign(ward="west", age=-later["age"]))
     assert [finding.title.split(":")[0] for finding in broken if not finding.passed] == ["age", "ward"]
-
-
-@pytest.mark.parametrize(
-    "content", [None, b"{", b"\xff\xfe\xfa", b"[]", b'{"expectations": []}', b'{"expectations": [1]}']
-)
-def test_a_bad_suite_file_is_named(tmp_path, content):
-    if content is not None:
-        (tmp_path / "suite.json").write_bytes(content)
-    with pytest.raises(InputError, match=r"suite\.json: "):
-        read_suite(tmp_path / "suite.json")
 
 
 def test_evaluate():

@@ -4,19 +4,20 @@ from collections.abc import Collection, Iterator, Mapping
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 from sklearn.base import BaseEstimator
 from threadpoolctl import ThreadpoolController
 
 from xgen_core.engines.model_file import write_model
 from xgen_core.engines.noise import Keys, row_keys
 from xgen_core.errors import InputError
-from xgen_core.settings import validated
+from xgen_core.settings import Settings, validated
 from xgen_core.tables.encoded import Encoded, Feature, Floats
-from xgen_core.tables.options import TableOptions
+from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
 from xgen_core.tables.writers import write_table
@@ -32,7 +33,17 @@ class Generator(Protocol):
     def draw(self, features: tuple[Feature, ...], keys: Keys) -> Floats: ...
 
 
+class EngineSettings(Settings):
+    """What an engine's parameters may be. They are checked when it is fitted, as scikit-learn's are."""
+
+    recipe: Literal["xgen", "paper"] = "xgen"
+    min_count: int = Field(default=MIN_COUNT, ge=1)
+    random_state: int | None = Field(default=None, ge=0)
+    n_jobs: int | None = None
+
+
 class Engine(BaseEstimator):  # type: ignore[misc]
+    settings: ClassVar[type[EngineSettings]] = EngineSettings
     min_count: int
     random_state: int | None
     n_jobs: int | None
@@ -62,6 +73,7 @@ class Engine(BaseEstimator):  # type: ignore[misc]
 
     def fit_prepared(self, preparation: Preparation, table: Encoded) -> Self:
         """Learns from rows that `preparation` has already protected and encoded."""
+        validated(self.settings, self.get_params(), type(self).__name__)
         self.preparation_ = preparation
         # Sums in a threaded BLAS would depend on the thread count.
         with ThreadpoolController().limit(limits=1):

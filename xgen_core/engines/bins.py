@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from xgen_core.engines.forest import MISSING, Bins
 from xgen_core.engines.marginal import Marginal, Tally, between, fit_marginal, snap
+from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Feature, Floats, Integers
 
 MOST_BINS = 254
@@ -58,7 +58,9 @@ def label_bins(counts: Integers, groups: Integers) -> LabelBins:
     members = np.argsort(groups, kind="stable")
     members = members[counts[members] > 0]
     bounds = np.cumsum([0, *np.bincount(groups, counts)]) / counts.sum()
-    return LabelBins(groups.astype(np.uint8), bounds, members.astype(np.float64), np.cumsum(counts[members]) / counts.sum())
+    return LabelBins(
+        groups.astype(np.uint8), bounds, members.astype(np.float64), np.cumsum(counts[members]) / counts.sum()
+    )
 
 
 def number_bins(counts: Tally, feature: Feature, min_count: int, most: int = MOST_BINS, least: int = 1) -> NumberBins:
@@ -69,7 +71,7 @@ def number_bins(counts: Tally, feature: Feature, min_count: int, most: int = MOS
     return NumberBins(edges, np.concatenate([[0.0], marginal.share_below(edges), [1.0]]), marginal)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def balanced_cut(below: Floats, start: int, stop: int) -> int:
     """The cut strictly inside `start:stop` that comes nearest to halving it, given cumulative weights."""
     half = (below[start] + below[stop]) / 2
@@ -77,7 +79,7 @@ def balanced_cut(below: Floats, start: int, stop: int) -> int:
     return cut - 1 if cut > start + 1 and half - below[cut - 1] < below[cut] - half else cut
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _split_heaviest(rows: Floats, people: Floats, most: int, least: float) -> Integers:
     rows_below, people_below = np.zeros(len(rows) + 1), np.zeros(len(rows) + 1)
     rows_below[1:], people_below[1:] = np.cumsum(rows), np.cumsum(people)
@@ -98,7 +100,7 @@ def _split_heaviest(rows: Floats, people: Floats, most: int, least: float) -> In
     return np.sort(starts[1:count])
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def locate(edges: Floats, values: Floats) -> Bins:
     """The number of edges at or below each value: a search with no branch to mispredict."""
     padded = np.full(256, np.inf)
@@ -112,7 +114,7 @@ def locate(edges: Floats, values: Floats) -> Bins:
     return bins
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _interpolate(bounds: Floats, firsts: Integers, shares: Floats, knots: Floats, bins: Bins, draws: Floats) -> Floats:
     """`firsts` gives each bin's stretch of the knots, so that the search is short."""
     values = np.full(len(bins), np.nan)

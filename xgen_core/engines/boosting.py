@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import numpy as np
 import xgboost
-from numba import njit
 from numpy.typing import NDArray
 
 from xgen_core.engines.forest import MISSING, Bins, Forest
+from xgen_core.kernels import kernel
 
 
 def bin_matrix(bins: Bins, categorical: Sequence[bool]) -> xgboost.DMatrix:
@@ -22,7 +22,7 @@ def bin_matrix(bins: Bins, categorical: Sequence[bool]) -> xgboost.DMatrix:
     return xgboost.QuantileDMatrix(bins, ref=xgboost.QuantileDMatrix(every_bin, **options), **options)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _highest_bins(bins: Bins) -> NDArray[np.int64]:
     highest = np.zeros(bins.shape[1], np.int64)
     for row in bins:
@@ -96,8 +96,12 @@ def compile_booster(booster: xgboost.Booster, outputs: int = 1) -> Forest:
     leaf = children < 0
     left = np.where(leaf, np.arange(len(leaf)), children + np.repeat(starts[:-1], np.diff(starts)))
 
-    goes_right = np.arange(256, dtype=np.int16) >= np.ceil(np.nan_to_num(conditions)).clip(0, 256).astype(np.int16)[:, None]
-    by_category = gather("categories_nodes", np.int64) + np.repeat(starts[:-1], [len(t.categories_nodes) for t in trees])
+    goes_right = (
+        np.arange(256, dtype=np.int16) >= np.ceil(np.nan_to_num(conditions)).clip(0, 256).astype(np.int16)[:, None]
+    )
+    by_category = gather("categories_nodes", np.int64) + np.repeat(
+        starts[:-1], [len(t.categories_nodes) for t in trees]
+    )
     goes_right[by_category] = False
     goes_right[np.repeat(by_category, gather("categories_sizes", np.int64)), gather("categories", np.int64)] = True
     goes_right[:, MISSING] = gather("default_left", np.int64) == 0
@@ -114,7 +118,7 @@ def compile_booster(booster: xgboost.Booster, outputs: int = 1) -> Forest:
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _depths(left: NDArray[np.int64]) -> NDArray[np.uint32]:
     depths = np.zeros(len(left), np.uint32)
     for node, child in enumerate(left):

@@ -5,6 +5,7 @@ from typing import Any
 
 from xgen_core.engines.autoregressive.model import XGenBoostAR
 from xgen_core.engines.base import Engine
+from xgen_core.settings import validated
 from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.preparation import Preparation
 
@@ -18,5 +19,7 @@ def fit_engine(
     seed: int,
     n_jobs: int | None = None,
 ) -> Engine:
-    model = XGenBoostAR(**parameters, min_count=preparation.min_count, random_state=seed, n_jobs=n_jobs)
+    given = {"n_jobs": n_jobs, **parameters, "min_count": preparation.min_count, "random_state": seed}
+    validated(XGenBoostAR.settings, given, "parameters")
+    model = XGenBoostAR(**given)
     return model.fit_prepared(preparation, train)

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from xgen_core.kernels import kernel
 
 Bins = NDArray[np.uint8]
 Margins = NDArray[np.float32]
@@ -54,7 +55,7 @@ def join(forests: Sequence[Forest]) -> Forest:
     )
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def add_margins(forest: Forest, output: int, bins: Bins, margins: Margins) -> None:
     """Adds one output's trees to `margins`, for each row of `bins`.
 

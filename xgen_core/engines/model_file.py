@@ -24,7 +24,9 @@ class SavedModel(NamedTuple):
     generator: Any
 
 
-def write_model(path: Path, engine: str, parameters: Mapping[str, Any], preparation: Preparation, generator: Any) -> None:
+def write_model(
+    path: Path, engine: str, parameters: Mapping[str, Any], preparation: Preparation, generator: Any
+) -> None:
     data = bytearray()
 
     def describe(part: Any) -> Any:
@@ -39,7 +41,11 @@ def write_model(path: Path, engine: str, parameters: Mapping[str, Any], preparat
 
     header = {"format": FORMAT, "version": VERSION, "engine": engine}
     header |= {"parameters": {name: describe(it) for name, it in parameters.items()}, "generator": describe(generator)}
-    members = {"model.json": json.dumps(header), "preparation.json": preparation.model_dump_json(), "arrays.bin": bytes(data)}
+    members = {
+        "model.json": json.dumps(header),
+        "preparation.json": preparation.model_dump_json(),
+        "arrays.bin": bytes(data),
+    }
     try:
         with atomic_file(path, 0o600) as partial, zipfile.ZipFile(partial, "w") as archive:
             for name, content in members.items():

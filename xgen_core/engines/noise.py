@@ -1,15 +1,15 @@
 """Random numbers that depend only on a key and a row's number, so that batches and threads can't change them."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Floats
 
 Keys = NDArray[np.uint64]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def scramble(key: np.uint64, counter: int) -> np.uint64:
     """The SplitMix64 generator's output at a given position."""
     bits = key + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
@@ -18,12 +18,12 @@ def scramble(key: np.uint64, counter: int) -> np.uint64:
     return bits ^ (bits >> np.uint64(31))
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def uniform(key: np.uint64, counter: int) -> float:
     return (float(scramble(key, counter) >> np.uint64(12)) + 0.5) / 2.0**52
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def row_keys(key: np.uint64, first_row: int, count: int) -> Keys:
     keys = np.empty(count, np.uint64)
     for row in range(count):
@@ -31,7 +31,7 @@ def row_keys(key: np.uint64, first_row: int, count: int) -> Keys:
     return keys
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def uniforms(keys: Keys, counter: int) -> Floats:
     """One draw for each row, strictly between 0 and 1."""
     draws = np.empty(len(keys))

@@ -1,16 +1,13 @@
 """Drafts and reads Great Expectations suites, in GX's own JSON form."""
 
-import json
 import math
 from collections.abc import Iterator
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from xgen_core.errors import InputError
 from xgen_core.metrics.rows import sample_rows
 from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.preparation import Preparation
@@ -84,23 +81,3 @@ def wide_range(low: float, high: float) -> tuple[float, float]:
 
     width = high - low
     return 0 if low >= 0 else outward(low - width), 0 if high + width <= 0 else outward(high + width)
-
-
-def read_suite(path: str | Path) -> dict[str, Any]:
-    """Checks the file's outline only. An expectation that GX can't run blocks the release at the gate."""
-    try:
-        suite = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: the suite can't be read ({error.strerror}). Check the path.") from None
-    except (ValueError, RecursionError) as error:
-        place = f"line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
-        raise InputError(
-            f"{path}: {place}this is not valid JSON. Mend it, or draft a suite with `xgen init`."
-        ) from None
-    expectations = suite.get("expectations") if isinstance(suite, dict) else None
-    if not isinstance(expectations, list) or not expectations:
-        raise InputError(f'{path}: the suite has no expectations. List at least one under "expectations".')
-    for number, item in enumerate(expectations, start=1):
-        if not (isinstance(item, dict) and isinstance(item.get("type"), str) and isinstance(item.get("kwargs"), dict)):
-            raise InputError(f'{path}: expectation {number} is incomplete. Give it a "type" and a "kwargs" object.')
-    return dict(suite)

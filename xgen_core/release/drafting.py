@@ -16,8 +16,8 @@ from xgen_core.release.holdout import HOLDOUT_SHARE, split_holdout
 from xgen_core.release.named_source import name_source
 from xgen_core.release.sources import read_source
 from xgen_core.release.spec import Name, Source, load_spec
-from xgen_core.release.spec_file import explain
 from xgen_core.release.store import Store
+from xgen_core.settings import explain
 from xgen_core.tables.options import IDENTIFIER_KINDS, ColumnOptions, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import ColumnSchema, Schema, infer_schema

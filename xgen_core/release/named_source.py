@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from xgen_core.errors import InputError
 from xgen_core.release.spec import Source
-from xgen_core.release.spec_file import explain
+from xgen_core.settings import explain
 
 
 def name_source(

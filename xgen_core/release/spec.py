@@ -21,8 +21,8 @@ from pydantic import (
 
 from xgen_core.errors import InputError
 from xgen_core.gate.limits import Limits
-from xgen_core.release.spec_file import explain, read_document
-from xgen_core.settings import Settings
+from xgen_core.release.spec_file import read_document
+from xgen_core.settings import Settings, explain
 from xgen_core.tables.options import TableOptions
 
 MAX_ROWS = 100_000_000

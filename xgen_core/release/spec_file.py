@@ -1,4 +1,4 @@
-"""Reading a spec's YAML, and wording what is wrong with it as `place: cause. fix`."""
+"""Reading a spec's YAML."""
 
 import re
 from collections.abc import Iterator
@@ -6,24 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import ValidationError
 
-from xgen_core.errors import InputError, suggest
+from xgen_core.errors import InputError
 
 MAX_BYTES = 1_000_000
 MAX_NODES = 100_000
 
 _CREDENTIALS = re.compile(r"://[^\s/@:]*:[^\s@]*@|://\S*[?&;](password|pwd|token|secret|sig)=", re.IGNORECASE)
-_MAPPING = "must be a mapping. Write `key: value` pairs under it."
-_CAUSES = {
-    "missing": "is required. Add it.",
-    "string_type": "must be text. Put it in quotes.",
-    "dict_type": _MAPPING,
-    "model_type": _MAPPING,
-    "tuple_type": "must be a list. Write it as [first, second].",
-    "too_short": "is empty. Give at least one.",
-    "string_too_short": "is empty. Fill it in.",
-}
 
 
 def read_document(path: Path) -> Any:
@@ -79,16 +68,3 @@ def _walk(node: yaml.Node, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, 
             if key.tag != "tag:yaml.org,2002:merge":
                 key.tag = "tag:yaml.org,2002:str"
             yield from _walk(value, (*place, key.value))
-
-
-def explain(error: ValidationError) -> str:
-    """The first fault only, because later ones are often its echo."""
-    fault = error.errors()[0]
-    place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
-    if fault["type"] == "literal_error":
-        cause = "unknown value. " + suggest(fault["input"], re.findall(r"'([^']*)'", fault["ctx"]["expected"]))
-    else:
-        cause = _CAUSES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-        if cause.startswith("Input should be"):
-            cause = f"must be{cause.removeprefix('Input should be')}. Change the value."
-    return f"{place}: {cause}" if place else cause

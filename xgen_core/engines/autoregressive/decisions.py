@@ -5,13 +5,35 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from xgen_core.engines.autoregressive.meta_tree import CUT, EXTRA_SLOTS, GAP, GUESS, WIDTH, MetaTree, gather
+from xgen_core.engines.autoregressive.meta_tree import CUT, GAP, GUESS, WIDTH, MetaTree, gather
 from xgen_core.engines.autoregressive.screening import evidence
 from xgen_core.engines.boosting import bin_matrix, compile_booster, new_booster
 from xgen_core.engines.forest import Bins, Forest
 from xgen_core.tables.encoded import Floats, Integers
 
-P = dict(own=3000, feats=10, rel=0.003, minev=8, eta=0.4, gamma=6, depth=6, lam=1, mcw=1, rounds=30, tol=5e-4, ratio=6, rows=60000, onehot=4, thr=64, mds=3,leaf=1,guess=1,order='src',bins=254,colsample=1.0)
+P = dict(
+    own=3000,
+    feats=10,
+    rel=0.003,
+    minev=8,
+    eta=0.4,
+    gamma=6,
+    depth=6,
+    lam=1,
+    mcw=1,
+    rounds=30,
+    tol=5e-4,
+    ratio=6,
+    rows=60000,
+    onehot=4,
+    thr=64,
+    mds=3,
+    leaf=1,
+    guess=1,
+    order="src",
+    bins=254,
+    colsample=1.0,
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +65,10 @@ def form_teams(lesson: Lesson) -> list[Team]:
     team = np.where(large, np.cumsum(large) - 1, large.sum() + tree.level)
     slots = np.array([*range(lesson.predictors), *([width + GUESS] if lesson.guessed else [])])
     scores = np.array(
-        [evidence(tree, team, lesson.leaves, lesson.bins[:, slot].copy(), not lesson.categorical[slot]) for slot in slots]
+        [
+            evidence(tree, team, lesson.leaves, lesson.bins[:, slot].copy(), not lesson.categorical[slot])
+            for slot in slots
+        ]
     ).T
     rows = np.bincount(team, sizes)
     useful = scores.max(axis=1) > P["minev"] + P["tol"] * rows
@@ -66,7 +91,22 @@ def fit_team(lesson: Lesson, team: Team, rng: np.random.Generator) -> Forest:
     bins = gather(tree, lesson.bins, rows, nodes, team.slots)
     matrix = bin_matrix(bins, lesson.categorical[team.slots].tolist())
     matrix.set_info(label=right, weight=weights, base_margin=tree.prior[nodes])
-    booster = new_booster(matrix, dict(objective="binary:logistic", base_score=0.5, eta=P["eta"], gamma=P["gamma"], max_depth=P["depth"], reg_lambda=P["lam"], min_child_weight=P["mcw"], max_cat_to_onehot=P["onehot"], max_cat_threshold=P["thr"], max_delta_step=P["mds"],colsample_bylevel=P["colsample"]))
+    booster = new_booster(
+        matrix,
+        dict(
+            objective="binary:logistic",
+            base_score=0.5,
+            eta=P["eta"],
+            gamma=P["gamma"],
+            max_depth=P["depth"],
+            reg_lambda=P["lam"],
+            min_child_weight=P["mcw"],
+            max_cat_to_onehot=P["onehot"],
+            max_cat_threshold=P["thr"],
+            max_delta_step=P["mds"],
+            colsample_bylevel=P["colsample"],
+        ),
+    )
     loss = np.inf
     for done in range(P["rounds"]):
         booster.update(matrix, done)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xgen_core.engines.autoregressive.chain import Chain, Link, Rows
-from xgen_core.engines.autoregressive.decisions import P, Lesson, fit_team, form_teams
+from xgen_core.engines.autoregressive.decisions import Lesson, P, fit_team, form_teams
 from xgen_core.engines.autoregressive.guess import Regressions
 from xgen_core.engines.autoregressive.meta_tree import EXTRA_SLOTS, GUESS, grow
 from xgen_core.engines.bins import MOST_BINS, LabelBins, NumberBins, label_bins, number_bins
@@ -17,9 +17,14 @@ from xgen_core.threads import map_in_threads
 def fit_chain(table: Encoded, min_count: int, seed: int, n_jobs: int | None) -> Chain:
     d = len(table.features)
     distinct = np.array([len(np.unique(v[:5000])) for v in table.values])
-    cat = np.array([f.categorical for f in table.features])
-    order = dict(src=np.arange(d), most=np.argsort(-distinct, kind="stable"), least=np.argsort(distinct, kind="stable"), catfirst=np.argsort(~cat, kind="stable"),
-      wide=np.argsort(~(cat & (distinct > 32)), kind="stable"))[P["order"]].tolist()
+    cat = np.array([f.categorical for f in table.features], bool)
+    order = dict(
+        src=np.arange(d),
+        most=np.argsort(-distinct, kind="stable"),
+        least=np.argsort(distinct, kind="stable"),
+        catfirst=np.argsort(~cat, kind="stable"),
+        wide=np.argsort(~(cat & (distinct > 32)), kind="stable"),
+    )[P["order"]].tolist()
     features = [table.features[index] for index in order]
     people = np.unique(table.subjects, return_inverse=True)[1]
     subjects = None if people.max() + 1 == len(table) else people
@@ -75,14 +80,18 @@ def _label_bins(table: Encoded, order: list[int], slot: int) -> LabelBins:
 def _alike_together(points: Floats, weights: Floats) -> Integers:
     """An order in which each of the meta-tree's cuts falls across the first principal component of what it cuts."""
     from xgen_core.engines.bins import balanced_cut
+
     def axes(p, w, k):
         centred = p - w @ p / w.sum()
         return centred @ np.linalg.svd(centred * np.sqrt(w)[:, None], full_matrices=False)[2][:k].T
+
     points = axes(points, weights, 8)
+
     def arrange(members):
         if len(members) <= 2:
             return members
         members = members[np.argsort(axes(points[members], weights[members], 1)[:, 0], kind="stable")]
         cut = balanced_cut(np.concatenate([[0], np.cumsum(weights[members])]), 0, len(members))
         return np.concatenate([arrange(members[:cut]), arrange(members[cut:])])
+
     return arrange(np.arange(len(weights)))

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from xgen_core.engines.forest import MISSING, Bins
+from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Feature, Floats, Integers
 
 _ROWS = 8192
@@ -34,7 +34,7 @@ def log_scale(values: Floats, feature: Feature) -> Floats:
     return np.copysign(np.log1p(np.abs(values) / (feature.step or (feature.high - feature.low) / 1000 or 1)), values)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def predict_guess(guess: Guess, scaled: Floats, bins: Bins) -> Floats:
     total = np.full(len(bins), guess.intercept)
     for term in range(len(guess.numbers)):
@@ -119,7 +119,9 @@ def _robust_solve(design: Floats, target: Floats) -> Floats:
     weights = np.ones(len(target))
     for _ in range(4):
         weighted = design * weights
-        solved: Floats = np.linalg.solve(weighted @ design.T + 1e-9 * weights.sum() * np.eye(len(design)), weighted @ target)
+        solved: Floats = np.linalg.solve(
+            weighted @ design.T + 1e-9 * weights.sum() * np.eye(len(design)), weighted @ target
+        )
         errors = np.abs(target - solved @ design)
         weights = 1 / (1 + (errors / (2 * errors.mean() + 1e-12)) ** 2)
     return solved

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from xgen_core.engines.bins import balanced_cut
 from xgen_core.engines.forest import MISSING, Bins, Forest, Margins, add_margins
 from xgen_core.engines.noise import Keys, scramble, uniform
+from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Floats, Integers
 
 # After the table's own columns, a row of bins has slots that tell a booster about the decision at hand.
@@ -31,7 +31,7 @@ class MetaTree(NamedTuple):
     output: Integers
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def grow(weights: Floats, special: int) -> MetaTree:
     """A tree that halves the weight at each node, after asking about each of the last `special` leaves in turn."""
     below = np.zeros(len(weights) + 1)
@@ -52,7 +52,7 @@ def grow(weights: Floats, special: int) -> MetaTree:
     return MetaTree(start, cut, stop, level, children, prior, np.full(size, NO_BOOSTER))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def gather(tree: MetaTree, bins: Bins, rows: Integers, nodes: Integers, slots: Integers) -> Bins:
     """The given slots of the given rows, each as it looks at its node."""
     gathered = np.empty((len(rows), len(slots)), np.uint8)
@@ -72,12 +72,12 @@ def gather(tree: MetaTree, bins: Bins, rows: Integers, nodes: Integers, slots: I
     return gathered
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel
 def _gap(guess: int, cut: int) -> int:
     return min(max(np.int64(guess) - cut + 32, 0), 63)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def descend(tree: MetaTree, forest: Forest, bins: Bins, keys: Keys, stream: int, leaves: Integers) -> Floats:
     """Takes every row down the tree, and returns the log-probability of its way.
 
@@ -122,7 +122,7 @@ def descend(tree: MetaTree, forest: Forest, bins: Bins, keys: Keys, stream: int,
     return log_probability
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _group_by_output(tree: MetaTree, nodes: Integers, rows: Integers, outputs: int) -> tuple[Integers, Integers]:
     """The rows with no booster, then those of each output, and where each run starts."""
     output = tree.output

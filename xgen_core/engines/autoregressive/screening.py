@@ -1,17 +1,17 @@
 """Finds which slots tell anything about which decisions, at a fiftieth of the cost of handing them to XGBoost."""
 
 import numpy as np
-from numba import njit
 
 from xgen_core.engines.autoregressive.meta_tree import MetaTree
 from xgen_core.engines.forest import Bins
+from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Floats, Integers
 
 # About the largest gain that chance gives the best split of one feature.
 _CHANCE_GAIN = 9.0
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def evidence(tree: MetaTree, team: Integers, leaves: Integers, bins: Bins, ordered: bool) -> Floats:
     """For each team of nodes, by how much one feature's chi-square exceeds what chance would give.
 

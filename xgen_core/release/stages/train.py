@@ -1,8 +1,6 @@
 """Train: fit the engine on the protected training rows."""
 
-from xgen_core.engines.autoregressive.model import XGenBoostAR
 from xgen_core.engines.choice import fit_engine
-from xgen_core.errors import InputError, suggest
 from xgen_core.release.prepared import load_prepared, load_rows
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
@@ -13,10 +11,6 @@ def train(spec: Spec, run: Run, table: str) -> None:
     files, engine = run.table(table), spec.tables[table].engine
     if run.digest() or files.model.exists() or files.sample.exists():
         return
-    known = XGenBoostAR().get_params()
-    with spec.placing_errors(table, "engine.parameters"):
-        if unknown := sorted(engine.parameters.keys() - known.keys()):
-            raise InputError(f'the engine has no "{unknown[0]}". {suggest(unknown[0], known)}')
     preparation = load_prepared(run, table).preparation
     rows = load_rows(run, table, "train", preparation)
     with spec.placing_errors(table, "engine"):
