@@ -25,14 +25,13 @@ def options_for(digest: str) -> list[str]:
 
 
 class Approve(HITLOperator):
-    """Asks one person. There is no default answer, so a timeout fails the task."""
+    """Asks one person. There is no default answer, so a timeout fails the task. A retry asks again."""
 
     template_fields = ()  # The form holds column names and lines of the spec, which must stay text.
 
     def __init__(self, *, spec: Spec, **kwargs: Any) -> None:
-        # The metaclass passes on the DAG's retries and params. A retry would ask again after an answer.
         reason = Param(None, type=["string", "null"], title="Reason", description="Recorded with your decision.")
-        kwargs |= {"retries": 0, "params": {"reason": reason}, "do_xcom_push": False}
+        kwargs |= {"params": {"reason": reason}, "do_xcom_push": False}
         super().__init__(
             subject=f"Publish {spec.name}?", options=["Not ready"], response_timeout=spec.approval.timeout, **kwargs
         )

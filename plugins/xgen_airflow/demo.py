@@ -85,8 +85,9 @@ def _release(server: Server, steps: Steps) -> bool:
 
 
 def _approve(approver: Client, run: DagRun, task_id: str) -> None:
-    option = next(option for option in approver.form(run, task_id)["options"] if option.startswith("Approve"))
-    approver.answer(run, task_id, option, REASON)
+    form = approver.form(run, task_id)
+    if not form["response_received"]:
+        approver.answer(run, task_id, next(text for text in form["options"] if text.startswith("Approve")), REASON)
 
 
 def _show_result(spec: Spec, changed: bool) -> None:

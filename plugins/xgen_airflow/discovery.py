@@ -43,7 +43,6 @@ def report_import_error(spec_path: Path, message: str) -> None:
     An error raised from the DAG file, or from one of its DAGs, is filed under that file, and Airflow then deactivates
     every DAG in it. There is no public way to name another file, so we find the bag on the call stack.
     """
-    log.error("%s", message)
     frame = inspect.currentframe()
     while frame is not None:
         if isinstance(bag := frame.f_locals.get("self"), DagBag):
@@ -51,3 +50,4 @@ def report_import_error(spec_path: Path, message: str) -> None:
             bag.import_errors[str(spec_path.relative_to(bag.bundle_path or "") if in_bundle else spec_path)] = message
             return
         frame = frame.f_back
+    log.error("%s", message)

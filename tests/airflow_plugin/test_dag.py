@@ -72,7 +72,7 @@ def test_each_sound_spec_is_a_dag_and_each_broken_one_an_import_error(tmp_path, 
         "approve_2": ["approve"],
         "publish": ["approve_2"],
     }
-    assert [task for task, retries in pair["retries"].items() if not retries] == ["approve", "approve_2"]
+    assert set(pair["retries"].values()) == {2}
     assert pair["templated"] == []
 
 

@@ -18,11 +18,29 @@ ADMIN = "admin"
 
 # Written once, so that edits to airflow.cfg last. Airflow's own defaults are sized for a cluster.
 TUNING = {
-    # Each slot is a resident process, and one stage already uses every core.
-    "core": {"parallelism": "2", "dags_are_paused_at_creation": "False", "min_serialized_dag_update_interval": "0"},
+    "scheduler": {"scheduler_heartbeat_sec": "2"},
+    "core": {
+        # Each slot is a resident process, and one stage already uses every core.
+        "parallelism": "2",
+        # With a larger pool, tasks would wait in the executor's queue, which ignores priority and times out.
+        "default_pool_task_slot_count": "2",
+        "dags_are_paused_at_creation": "False",
+        "min_serialized_dag_update_interval": "0",
+    },
     "dag_processor": {"parsing_processes": "1", "min_file_process_interval": "10", "refresh_interval": "60"},
-    "logging": {"colored_console_log": "False", "dag_processor_log_target": "stdout"},
-    "workers": {"execution_api_timeout": "30"},  # The API server shares its cores with the training.
+    "logging": {
+        "colored_console_log": "False",
+        "dag_processor_log_target": "stdout",
+        # These write at every request and every parse.
+        "namespace_levels": "http.access=WARNING airflow.serialization=WARNING airflow.models.dag=WARNING "
+        "airflow.dag_processing=WARNING",
+    },
+    "workers": {
+        "min_heartbeat_interval": "1",  # A finished task can hold its slot until the next beat.
+        # The API server shares its cores with the training.
+        "execution_api_timeout": "30",
+        "max_failed_heartbeats": "15",
+    },
 }
 
 
