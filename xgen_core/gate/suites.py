@@ -1,4 +1,4 @@
-"""Drafts and reads Great Expectations suites, in GX's own JSON form."""
+"""Drafts Great Expectations suites, in GX's own JSON form."""
 
 import math
 from collections.abc import Iterator
@@ -10,11 +10,10 @@ import pandas as pd
 
 from xgen_core.metrics.rows import sample_rows
 from xgen_core.tables.encoded import Encoded
+from xgen_core.tables.options import IDENTIFIER_KINDS, NUMBER_KINDS
 from xgen_core.tables.preparation import Preparation
 
 SAMPLE_ROWS = 20_000
-SET_ASIDE = ("id", "pii", "text")
-NUMBERS = ("integer", "float", "decimal")
 
 # A draft must hold next month too, when a few values are new, missing or larger than any today.
 MOSTLY_PRESENT, MOSTLY_IN_RANGE, MOSTLY_KNOWN = 0.9, 0.9, 0.75
@@ -25,7 +24,7 @@ MOST_NULL_SHARE = 0.9
 def protected_sample(preparation: Preparation, train: Encoded) -> pd.DataFrame:
     """Training rows as protection leaves them, in the modelled columns only."""
     frame = preparation.decode(sample_rows(train, SAMPLE_ROWS, np.random.default_rng(0)).values).rename(columns=str)
-    return frame[[column.name for column in preparation.table_schema.columns if column.kind not in SET_ASIDE]]
+    return frame[[column.name for column in preparation.table_schema.columns if column.kind not in IDENTIFIER_KINDS]]
 
 
 def draft_suite(name: str, preparation: Preparation, train: Encoded) -> dict[str, Any]:
@@ -55,7 +54,7 @@ def _column_expectations(values: pd.Series, kind: str, rare_share: float) -> Ite
     # A constant may be this month's batch number, and a nearly empty column may have no values next time.
     if present.nunique() < 2 or values.isna().mean() > MOST_NULL_SHARE:
         return
-    if kind in NUMBERS and pd.api.types.is_numeric_dtype(present):
+    if kind in NUMBER_KINDS and pd.api.types.is_numeric_dtype(present):
         low, high = wide_range(float(present.min()), float(present.max()))
         yield _expect(
             "column_values_to_be_between", column=column, min_value=low, max_value=high, mostly=MOSTLY_IN_RANGE

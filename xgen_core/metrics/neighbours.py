@@ -8,9 +8,9 @@ into blocks of similar rows, so that a query skips each block whose bounding box
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Encoded, Floats, Integers
 from xgen_core.threads import map_in_threads
 
@@ -78,7 +78,7 @@ def _similar_rows_together(points: Points) -> Integers:
     return order
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _search(
     queries: Points, excluded: Integers, blocks: Points, owners: Integers, lows: Points, highs: Points
 ) -> tuple[Points, Integers]:

@@ -1,6 +1,6 @@
 """Reading the table that a spec's `source` names."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 
 from pandas import DataFrame
@@ -14,9 +14,7 @@ from xgen_core.tables.sources.sql import connect, connect_sqlite, is_sqlite, rea
 Fallback = Callable[[str], Engine]
 
 
-def read_source(
-    source: Source, project: Path, *, fallback: Fallback | None = None, as_text: Collection[str] = ()
-) -> DataFrame:
+def read_source(source: Source, project: Path, *, fallback: Fallback | None = None) -> DataFrame:
     if source.connection:
         with connect(source.connection, fallback) as connection:
             return read_sql(connection, table=source.table, query=source.query)
@@ -25,7 +23,7 @@ def read_source(
         return _read_sqlite(path, source)
     if path.is_file() and (source.table or source.query):
         raise InputError(f"{path.name} is not a SQLite database. Remove `table` and `query`.")
-    return read_file(path, sheet=source.sheet, as_text=as_text)
+    return read_file(path, sheet=source.sheet)
 
 
 def _read_sqlite(path: Path, source: Source) -> DataFrame:

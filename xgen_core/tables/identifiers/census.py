@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 from numpy.typing import NDArray
+
+from xgen_core.kernels import kernel
 
 SAMPLE_SIZE = 1000
 SAMPLED_CHARACTERS = 400
@@ -42,7 +43,7 @@ def is_number(array: pa.Array) -> bool:
     return any(check(array.type) for check in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _hash_text(offsets: NDArray[np.int64], data: NDArray[np.uint8]) -> NDArray[np.uint64]:
     """FNV-1a with a final stir, so that the smallest hashes are a fair sample."""
     hashes = np.empty(len(offsets) - 1, np.uint64)

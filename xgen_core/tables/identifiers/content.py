@@ -22,6 +22,7 @@ MOMENT = (
 _GROUPED = r"\d{1,3}(?:[,']\d{3})+(?:\.\d+)?|\d{1,3}(?:[.\pZ]\d{3})+(?:,\d+)?"
 _NUMBER = rf"(?:{_GROUPED}|\d*[.,]?\d+)(?:[eE][-+]?\d\d?\d?)?"
 _UNIT = r"(?i:%|\p{Sc}|[kmc]?[mg]|k|lbs?|oz|ml|[kmg]b|min|ms|s|h|hrs?|days?|months?|years?|yrs?|usd|eur|gbp)"
+AMOUNT = rf"-?[$€£¥] ?-?{_NUMBER}|-?{_NUMBER} ?[%€$£]"
 QUANTITY = rf"[-+(<>]?\p{{Sc}}? ?-?{_NUMBER} ?{_UNIT}?\)?|[\[(]{_NUMBER}, ?{_NUMBER}[\])]"
 
 _STREET = (
@@ -55,12 +56,15 @@ _DETAILS = (
         0.25,
     ),
 )
+_ANY_DETAIL = r"(?is:.*(?:[\d@:]|www\.).*)"
 _NAME_LOCALES = ("en", "en_US", "en_GB", "en_IN", "de_DE", "es_ES", "fr_FR", "it_IT", "pl_PL", "pt_BR")
 _TITLES = frozenset(("mr", "mrs", "ms", "miss", "dr", "prof"))
 
 
 def personal_detail(census: Census) -> tuple[str, str] | None:
     """The fake and the description of the detail that the values look like."""
+    if not census.share(_ANY_DETAIL):  # spares plain words the cost of compiling every form
+        return None
     return next(((fake, what) for fake, what, form, share in _DETAILS if census.share(form) >= share), None)
 
 
@@ -74,10 +78,11 @@ def known_names() -> tuple[frozenset[str], frozenset[str]]:
 
 def person_name(census: Census) -> str | None:
     """The fake for values that are mostly people's names: "name", "first_name" or "last_name"."""
-    if census.distinct < 3 or census.share(r"\pL[\pL\pM .,'\x{2019}()\"-]{2,80}") < 0.7:
+    # No upper bound: Arrow compiles the pattern at every call, with one copy of all Unicode's letters per repeat.
+    if census.distinct < 3 or census.share(r"\pL[\pL\pM .,'\x{2019}()\"-]{2,}") < 0.7:
         return None
     given, family = known_names()
-    values = [re.findall(r"[^\W\d_]+", value.lower()) for value in census.sample.to_pylist()]
+    values = [_words(value) for value in census.sample.to_pylist()]
     if sum(_is_full_name(words, given, family) for words in values) >= 0.4 * len(values):
         return "name"
     # A short list of single words is too often also a list of names: colours, months, seasons.
@@ -85,6 +90,14 @@ def person_name(census: Census) -> str | None:
     hits = {"first_name": sum(w in given for w in singles), "last_name": sum(w in family for w in singles)}
     best = max(hits, key=hits.__getitem__)
     return best if hits[best] >= max(8, 0.6 * len(values)) else None
+
+
+def is_full_name(text: str) -> bool:
+    return _is_full_name(_words(text), *known_names())
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", text.lower())
 
 
 def _is_full_name(words: list[str], given: frozenset[str], family: frozenset[str]) -> bool:

@@ -167,7 +167,10 @@ def _are_dates(numbers: NDArray[np.float64]) -> bool:
 
 
 def _detect_text(name: ColumnName, census: Census) -> Guess | None:
-    if census.share(content.MOMENT) >= 0.8:
+    figures = census.share(r"\D*") < 0.5
+    if figures and census.share(content.AMOUNT) >= 0.8:  # money or percentages, whatever the column is called
+        return None
+    if figures and census.share(content.MOMENT) >= 0.8:
         # Keys such as 2024-17 and 12-34-56 pass for dates, so the name decides.
         if name.detail in _NUMERIC_DETAILS:
             return _named_detail(name.detail)
@@ -178,7 +181,7 @@ def _detect_text(name: ColumnName, census: Census) -> Guess | None:
         return _detect_whole_numbers(name, census)
     if name.detail and _may_hold(name.detail, census):
         return _named_detail(name.detail)
-    if census.share(content.QUANTITY) >= 0.8 and not name.is_key:
+    if figures and census.share(content.QUANTITY) >= 0.8 and not name.is_key:
         return None
     return _detect_person(name, census) or _detect_prose(name, census) or _detect_code(name, census)
 

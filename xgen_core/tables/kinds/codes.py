@@ -19,10 +19,22 @@ def name_words(name: str) -> list[str]:
     return re.findall(r"[a-z]+", re.sub(r"([a-z])([A-Z])", r"\1 \2", name).lower())
 
 
+def ends_like_a_code(name: str) -> bool:
+    """Enough to make codes of numbers with a fraction, as diagnoses are.
+
+    >>> [ends_like_a_code(name) for name in ("icd9", "dx_code", "zip_income", "lines_of_code")]
+    [True, True, False, False]
+    """
+    words = name_words(name)
+    return bool(CODE_WORDS.intersection(words[-1:])) and not {"of", "per", "by", "in"}.intersection(words)
+
+
 def code_reason(name: str, numbers: Floats, people: People) -> str | None:
     """Why these finite numbers are codes, or None if they are quantities."""
-    if not len(numbers) or (numbers != np.rint(numbers)).any():
+    if not len(numbers):
         return None
+    if (numbers != np.rint(numbers)).any():
+        return "numbers, named like a code" if ends_like_a_code(name) else None
     words = name_words(name)
     if CODE_WORDS.intersection(words[-1:] if "of" in words else words) and words[-2:] != ["of", "code"]:
         return "whole numbers, named like a code"

@@ -71,10 +71,12 @@ def declared_reading(name: str, cells: pa.Array, declared: ColumnOptions) -> Rea
         return Reading(kind, "declared", fake=declared.fake)
     if kind == "boolean" and pc.count_distinct(cells).as_py() > 2:
         raise column_error(name, "it has more than two values, so it is not a boolean. Declare `kind: category`.")
+    if kind == "integer" and stored in ("float", "decimal"):
+        _require_whole(name, cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
     if (kind in LABEL_KINDS and stored != "text") or (kind in NUMBER_KINDS and is_number(cells.type)):
         return Reading(kind, "declared")
     if kind in NUMBER_KINDS and is_text(cells.type):
-        return Reading(kind, "declared", _declared_number_format(name, cells, declared.format))
+        return Reading(kind, "declared", _declared_number_format(name, cells, declared.format, kind))
     if kind in TEMPORAL_KINDS:
         counted = kind == "duration" and is_number(cells.type) and not declared.format
         if counted or kind == stored or {kind, stored} == {"date", "timestamp"}:
@@ -160,15 +162,25 @@ def text_reading(name: str, cells: pa.Array) -> Reading | None:
     return Reading("integer" if whole else "float", "numbers stored as text", example)
 
 
-def _declared_number_format(name: str, cells: pa.Array, example: str | None) -> str:
+def _declared_number_format(name: str, cells: pa.Array, example: str | None, kind: Kind) -> str:
     found, places = distinct(cells)
     example = example or guess_number_format(sample_of(found)) or "1234"
     fix = 'Set `format:` to the number 1234.5 as this column would spell it, such as "$1,234.50"'
     if not (number_format := NumberFormat.parse(example)):
         raise column_error(name, f"that is not a number format. {fix}.")
-    if row := first_misfit(found, places, np.isfinite(number_format.read(found))):
+    numbers = number_format.read(found)
+    if row := first_misfit(found, places, np.isfinite(numbers)):
         raise column_error(name, f"row {row} is not a number. {fix}, or declare `kind: category`.")
+    if kind == "integer":
+        _require_whole(name, np.append(numbers, np.nan)[places])
     return example
+
+
+def _require_whole(name: str, numbers: np.ndarray) -> None:
+    """A kind drafted from last month's whole numbers must not silently round this month's fractions."""
+    rows = np.flatnonzero(np.isfinite(numbers) & (numbers != np.rint(numbers)))
+    if len(rows):
+        raise column_error(name, f"row {rows[0] + 1} is not a whole number. Declare `kind: float`.")
 
 
 def sample_of(found: pa.Array) -> pa.Array:

@@ -1,14 +1,19 @@
-"""Columns of text cells become numbers or booleans when every cell is one. Dates and codes stay text."""
+"""Columns of text cells become numbers or booleans when every cell is one. Dates, codes and amounts stay text."""
 
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.errors import InputError
+from xgen_core.tables.kinds.codes import ends_like_a_code
+from xgen_core.tables.kinds.inference import sample_of
+from xgen_core.tables.kinds.number_text import NumberFormat, guess_number_format
 from xgen_core.tables.sources.numbers import (
+    UNIT,
     Mark,
     all_match,
     any_match,
@@ -37,6 +42,7 @@ class _Reading:
     values: pa.ChunkedArray
     proves: Mark | None = None
     with_decimal_comma: pa.ChunkedArray | None = None
+    has_unit: bool = False
 
 
 def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -58,8 +64,28 @@ def type_columns(
     columns = []
     for name, reading in zip(names, readings, strict=True):
         use_comma = reading.with_decimal_comma is not None and _has_decimal_comma(table, name, proven, separator, place)
-        columns.append(reading.with_decimal_comma if use_comma else reading.values)
+        values = reading.with_decimal_comma if use_comma else reading.values
+        if ends_like_a_code(name) and _has_fractions(values):  # 250.0 and 250.00 are different diagnoses
+            values = _null_where(table[name], pc.is_null(values))
+        elif reading.has_unit:
+            values = _with_unit(table[name], values)
+        columns.append(values)
     return pa.table(columns, names=names)
+
+
+def _has_fractions(values: pa.ChunkedArray) -> bool:
+    return pa.types.is_floating(values.type) and bool(pc.any(pc.not_equal(values, pc.floor(values))).as_py())
+
+
+def _with_unit(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Amounts stay text, and so keep their sign, where the column kinds will read the very same numbers from it."""
+    text = _null_where(cells, pc.is_null(numbers))
+    found = pc.unique(text).drop_null()
+    spelling = NumberFormat.parse(guess_number_format(sample_of(found)) or "")
+    if not spelling or not (spelling.prefix or spelling.suffix):
+        return numbers
+    expected = numbers.take(pc.index_in(found, text)).to_numpy()
+    return text if np.array_equal(spelling.read(found), expected) else numbers
 
 
 def _has_decimal_comma(table: pa.Table, name: str, proven: set[Mark], separator: str, place: str) -> bool:
@@ -115,7 +141,8 @@ def _read_distinct(cells: pa.ChunkedArray) -> _Reading:
     parsed = [parse_numbers(bare, mark) for mark in marks]
     if not parsed or parsed[0] is None:
         return _Reading(spread(text) if all_match(text, r"[-+]?\d[\d.,]*") else cells)
+    has_unit = any_match(text, UNIT)
     if len(marks) == 1:
-        return _Reading(spread(parsed[0]), marks[0])
+        return _Reading(spread(parsed[0]), marks[0], has_unit=has_unit)
     ambiguous = parsed[1] is not None and any_match(bare, "[.,]")
-    return _Reading(spread(parsed[0]), with_decimal_comma=spread(parsed[1]) if ambiguous else None)
+    return _Reading(spread(parsed[0]), None, spread(parsed[1]) if ambiguous else None, has_unit)

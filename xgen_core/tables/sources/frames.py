@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.errors import InputError
+from xgen_core.tables.kinds.storage import is_text
 from xgen_core.tables.limits import MAX_CELL_BYTES, MAX_NAME_CHARACTERS, cell_too_large, check_column_count
 
 
@@ -28,10 +29,6 @@ def check_names(names: Sequence[str], place: str) -> None:
             )
         if seen.setdefault(name, position) != position:
             raise InputError(f"{place}: columns {seen[name]} and {position} have the same name. Rename one of them.")
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def check_cell_sizes(values: pa.ChunkedArray, name: str, place: str, first_row: int = 0) -> None:

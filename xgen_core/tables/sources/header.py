@@ -94,6 +94,7 @@ def named_table(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place
     check_names(names, place)
     table = pa.table([values for _, values in kept], names=names)
     if len(kept) == 1:
+        _require_names(table, place)
         return table
     if all(values.null_count for values in table.columns):
         table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
@@ -103,7 +104,43 @@ def named_table(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place
         table = table.filter(pc.invert(repeats.fill_null(False)))
     if len(table) > 2 and _starts_with_units(table):
         table = table[1:]
-    return table[:-1] if len(table) > 2 and _ends_with_total(table) else table
+    if len(table) > 2 and _ends_with_total(table):
+        table = table[:-1]
+    _require_names(table, place)
+    return table
+
+
+def _require_names(table: pa.Table, place: str) -> None:
+    """Column names are published as they are, so a first record must not pass for them."""
+    words = [name for name in table.column_names if _is_name(name) and not re.fullmatch(r"column_\d+", name)]
+    if not words or any(_holds_figures(table[name]) for name in words):
+        return
+    recurring = [name for name in words if pc.any(pc.equal(table[name], name)).as_py()]
+    if 2 * len(recurring) >= len(words):
+        name, cause = recurring[0], "is also a value in that column"
+    elif personal := [name for name in words if _is_personal(name, table[name])]:
+        name, cause = personal[0], "looks like a personal detail"
+    else:
+        return
+    raise InputError(
+        f"{place}: the header seems to be missing: the name of column {table.column_names.index(name) + 1} {cause}. "
+        "Add a header that names every column or, if there is one, rename that column."
+    )
+
+
+def _is_personal(name: str, cells: pa.ChunkedArray) -> bool:
+    if not re.search(r"[\d@ .,]", name):
+        return False
+    # Imported late: these load numba, which few files need.
+    from xgen_core.tables.identifiers import content
+    from xgen_core.tables.identifiers.census import Census
+    from xgen_core.tables.identifiers.column_names import ColumnName
+
+    if content.personal_detail(Census.of(pa.array([name], pa.large_string()))):
+        return True
+    if ColumnName.of(name).is_name or not content.is_full_name(name):
+        return False
+    return content.person_name(Census.of(cells.drop_null().combine_chunks())) == "name"
 
 
 def _starts_with_units(table: pa.Table) -> bool:

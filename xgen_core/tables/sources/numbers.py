@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 Mark = Literal[".", ","]
 
 _SPACES = "[ \u00a0\u202f\u2009'\u2019]"  # thousands marks that can't be a decimal mark
-_UNIT = "[$€£¥₹%]"
+UNIT = "[$€£¥₹%]"
 _EXACT_FLOATS = 2.0**53
 
 
@@ -39,12 +39,12 @@ def bare_numbers(text: pa.Array) -> pa.Array:
     """
     if any_match(text, "[\uff10-\uff19]"):  # full-width digits
         text = pc.utf8_normalize(text, "NFKC")
-    if not any_match(text, f"[(\u2212]|{_UNIT}|\\d-$"):
+    if not any_match(text, f"[(\u2212]|{UNIT}|\\d-$"):
         return text
-    units = pc.unique(pc.struct_field(pc.extract_regex(text, f"(?P<unit>{_UNIT})"), "unit")).drop_null()
+    units = pc.unique(pc.struct_field(pc.extract_regex(text, f"(?P<unit>{UNIT})"), "unit")).drop_null()
     if len(units) == 1:
         space = "[ \u00a0\u202f]*"
-        text = pc.replace_substring_regex(text, f"^([-(\u2212]?){_UNIT}{space}|{space}{_UNIT}(\\)?)$", r"\1\2")
+        text = pc.replace_substring_regex(text, f"^([-(\u2212]?){UNIT}{space}|{space}{UNIT}(\\)?)$", r"\1\2")
     text = pc.replace_substring(text, "\u2212", "-")
     if all_match(text, r"\(.*\)|.*-"):  # brackets on every cell are decoration, not signs
         return text

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from xgen_core.tables.csv_text import from_cells
+from xgen_core.tables.kinds.storage import is_text
 from xgen_core.tables.sources.cells import tidy, type_columns
-from xgen_core.tables.sources.frames import is_text, spell
+from xgen_core.tables.sources.frames import spell
 
 _TEXT = pa.large_string()
 _UTC = pa.timestamp("us", "UTC")

@@ -1,0 +1,85 @@
+"""What the file reader hands on must be safe for the column kinds to publish."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from xgen_core.errors import InputError
+from xgen_core.tables.options import ColumnOptions, TableOptions
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.schema import infer_schema
+from xgen_core.tables.sources.files import read_file
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "table.csv").write_text(content, encoding="utf-8")
+        return read_file(tmp_path / "table.csv")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "SECRET,female,north\nx,male,north\ny,female,south\n",
+        "female,north\nmale,north\nfemale,north\nfemale,south\n",
+        "north\nsouth\nnorth\n",
+        "SECRET,,north\nx,34,north\ny,35,south\n",
+        "SECRET@example.org,red\nb@example.org,green\nc@example.org,blue\n",
+        "Mary Smith,red\nJohn Brown,green\nAnna Jones,blue\nPeter Miller,grey\n",
+    ],
+)
+def test_a_first_record_of_words_is_not_taken_for_a_header(read, content):
+    with pytest.raises(InputError, match="header seems to be missing") as caught:
+        read(content)
+    assert not any(cell in str(caught.value) for cell in ("SECRET", "female", "north", "Mary"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "smoker,age\nsmoker,34\nnever,35\nsmoker,36\n",
+        "smoker,sex,region\nsmoker,f,north\nnever,m,south\n",
+        "Dr Name,Ward 1\nJohn Brown,a\nAnna Jones,b\nPeter Miller,c\n",
+        "sex,region\nf,north\nsex,region\nm,south\n",
+        "0,1\n0,1\n1,1\n0,0\n",
+    ],
+)
+def test_real_headers_are_kept(read, content):
+    assert list(read(content).columns) == content.splitlines()[0].split(",")
+
+
+@pytest.mark.parametrize("name", ["cost", "phone"])
+@pytest.mark.parametrize(
+    ("spelling", "scale", "form"),
+    [("${:,.2f}", 3000, r"\$\d{1,3}(,\d{3})*\.\d\d"), ("{:.1f}%", 12, r"\d+\.\d%"), ("£{:.0f}", 900, r"£\d+")],
+)
+def test_amounts_are_modelled_as_numbers_and_keep_their_sign(read, name, spelling, scale, form):
+    cells = [spelling.format(number) for number in np.random.default_rng(0).uniform(0, scale, 300)]
+    frame = read(pd.DataFrame({name: [*cells, "NA"], "ward": "a"}).to_csv(index=False))
+    schema = infer_schema(frame)
+    assert schema.columns[0].kind in ("integer", "float")
+    preparation = Preparation.fit(frame, schema)
+    written = preparation.decode(preparation.encode(frame).values)[name].dropna()
+    assert len(written) >= 300 and written.str.fullmatch(form).all()
+
+
+def test_amounts_that_the_kinds_would_misread_become_numbers(read):
+    assert read("cost;rate\n€1.200;0,5\n€3.450;1,25\n")["cost"].tolist() == [1200, 3450]
+
+
+def test_codes_with_a_point_are_labels_and_rare_ones_are_held_back(read):
+    frame = read("dx_code,ward\n" + "250.00,a\n250.0,a\n428.10,b\n" * 20 + "301.7,b\n")
+    for source, common in ((frame, {"250.00", "250.0", "428.10"}), (frame.astype({"dx_code": float}), {250, 428.1})):
+        schema = infer_schema(source)
+        assert schema.columns[0].kind == "category"
+        preparation = Preparation.fit(source, schema)
+        assert set(preparation.decode(preparation.encode(source).values)["dx_code"]) - {"(rare)"} == common
+
+
+@pytest.mark.parametrize("content", ["dose\n1\n2.5\n3\n", "dose\n$1\n$2.50\n$3\n"])
+def test_fractions_in_a_declared_integer_are_refused_not_rounded(read, content):
+    with pytest.raises(InputError, match="row 2 is not a whole number"):
+        infer_schema(read(content), TableOptions(columns={"dose": ColumnOptions(kind="integer")}))
