@@ -19,7 +19,7 @@ def mean_embeddings(table: Encoded, index: int, others: list[int]) -> Floats:
     labels = table.features[index].labels
     rows = _some_rows_of_each(table.values[index].astype(np.int64), labels)
     codes = table.values[index, rows].astype(np.int64)
-    sums = [np.zeros((labels, 1))]
+    sums: list[Floats] = [np.zeros((labels, 1))]
     for other in others:
         feature, values = table.features[other], table.values[other, rows]
         if feature.categorical:
@@ -29,7 +29,7 @@ def mean_embeddings(table: Encoded, index: int, others: list[int]) -> Floats:
             sums.append(np.bincount(pairs, minlength=labels * width).reshape(labels, width) / 2)
         else:
             scaled = (values - feature.low) / (feature.high - feature.low or 1)
-            sums.append(np.bincount(codes, np.nan_to_num(scaled, nan=-0.5), labels)[:, None])
+            sums.append(np.bincount(codes, np.nan_to_num(scaled, nan=-0.5), labels)[:, None].astype(np.float64))
     means: Floats = np.hstack(sums) / np.bincount(codes, minlength=labels).clip(1)[:, None]
     return means
 
