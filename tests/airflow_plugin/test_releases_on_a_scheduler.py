@@ -19,6 +19,7 @@ from xgen_core.release.drafting import DAG_FILE
 from xgen_core.release.history import find_candidate
 from xgen_core.release.ledger import Decision, Ledger
 from xgen_core.release.spec import load_spec
+from xgen_core.release.store import Store
 from xgen_core.release.verify import verify
 
 pytestmark = pytest.mark.airflow
@@ -57,6 +58,11 @@ def write_project(project: Path, postgres_url: str) -> None:
     engine = create_engine(postgres_url)
     people.to_sql("airflow_people", engine, index=False, if_exists="replace")
     engine.dispose()
+
+    # The secret seeds the holdout and the samples. A fixed one gives the same verdicts each time.
+    store = Store(project)
+    size = len(store.secret())
+    (store.root / "secret.v1").write_bytes(bytes(range(size)))
 
     specs = project / "dags" / "releases"
     specs.mkdir(parents=True)
