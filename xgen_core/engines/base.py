@@ -37,6 +37,7 @@ class EngineSettings(Settings):
     """What an engine's parameters may be. They are checked when it is fitted, as scikit-learn's are."""
 
     recipe: Literal["xgen", "paper"] = "xgen"
+    capacity: float = Field(default=1.0, gt=0, le=100)
     min_count: int = Field(default=MIN_COUNT, ge=1)
     random_state: int | None = Field(default=None, ge=0)
     n_jobs: int | None = None

@@ -1,13 +1,15 @@
 """Cuts each feature into at most 254 bins, and draws values back out of them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from xgen_core.engines.forest import MISSING, Bins
-from xgen_core.engines.marginal import Marginal, Tally, between, fit_marginal, snap
+from xgen_core.engines.marginal import Marginal, Tally, between, fit_marginal, repeated_subjects, snap, tally
 from xgen_core.kernels import kernel
-from xgen_core.tables.encoded import Feature, Floats, Integers
+from xgen_core.tables.encoded import Encoded, Feature, Floats, Integers
+from xgen_core.threads import map_in_threads
 
 MOST_BINS = 254
 
@@ -54,6 +56,22 @@ class LabelBins(NamedTuple):
         return self.members[np.searchsorted(self.cumulative[:-1], shares)]
 
 
+Binning = NumberBins | LabelBins
+
+
+def bin_features(
+    table: Encoded, min_count: int, bin_labels: Callable[[Encoded, int], LabelBins], n_jobs: int | None
+) -> list[Binning]:
+    subjects = repeated_subjects(table.subjects)
+
+    def bin_feature(index: int) -> Binning:
+        if (feature := table.features[index]).categorical:
+            return bin_labels(table, index)
+        return number_bins(tally(table.values[index], subjects, min_count), feature, min_count)
+
+    return map_in_threads(bin_feature, range(len(table.features)), n_jobs)
+
+
 def label_bins(counts: Integers, groups: Integers) -> LabelBins:
     members = np.argsort(groups, kind="stable")
     members = members[counts[members] > 0]
@@ -63,9 +81,9 @@ def label_bins(counts: Integers, groups: Integers) -> LabelBins:
     )
 
 
-def number_bins(counts: Tally, feature: Feature, min_count: int, most: int = MOST_BINS, least: int = 1) -> NumberBins:
+def number_bins(counts: Tally, feature: Feature, min_count: int) -> NumberBins:
     """Bins of about equal weight that never cut through a tie, so that a frequent value has one to itself."""
-    starts = _split_heaviest(counts.rows, counts.people, most, float(max(min_count, least)))
+    starts = _split_heaviest(counts.rows, counts.people, MOST_BINS, float(min_count))
     edges = between(counts.values[starts - 1], counts.values[starts], feature.step)
     marginal = fit_marginal(counts, feature, min_count)
     return NumberBins(edges, np.concatenate([[0.0], marginal.share_below(edges), [1.0]]), marginal)

@@ -9,8 +9,18 @@ import numpy as np
 import xgboost
 from numpy.typing import NDArray
 
-from xgen_core.engines.forest import MISSING, Bins, Forest
+from xgen_core.engines.forest import (
+    ALL_LEFT,
+    FIRST_OWN_MASK,
+    MISSING,
+    ORDERED_MASKS,
+    Bins,
+    Forest,
+    pack_masks,
+    pack_nodes,
+)
 from xgen_core.kernels import kernel
+from xgen_core.tables.encoded import Integers
 
 
 def bin_matrix(bins: Bins, categorical: Sequence[bool]) -> xgboost.DMatrix:
@@ -31,11 +41,11 @@ def _highest_bins(bins: Bins) -> NDArray[np.int64]:
     return highest
 
 
-def boost(matrix: xgboost.DMatrix, parameters: Mapping[str, Any], rounds: int) -> Forest:
+def boost(matrix: xgboost.DMatrix, parameters: Mapping[str, Any], rounds: int) -> xgboost.Booster:
     booster = new_booster(matrix, parameters)
     for done in range(rounds):
         booster.update(matrix, done)
-    return compile_booster(booster, parameters.get("num_class", 1))
+    return booster
 
 
 def fit_forest(
@@ -43,7 +53,7 @@ def fit_forest(
 ) -> Forest:
     matrix = bin_matrix(np.ascontiguousarray(bins), categorical)
     matrix.set_label(labels)
-    return boost(matrix, parameters, rounds)
+    return compile_booster(boost(matrix, parameters, rounds), parameters.get("num_class", 1))
 
 
 def softmax_objective(classes: int) -> dict[str, Any]:
@@ -83,45 +93,44 @@ class _Saved(msgspec.Struct):
     learner: _Learner
 
 
-def compile_booster(booster: xgboost.Booster, outputs: int = 1) -> Forest:
-    """The booster's trees, without its base score or any count of rows."""
+def compile_booster(booster: xgboost.Booster, outputs: int = 1, slots: Integers | None = None) -> Forest:
+    """The booster's trees, without its base score or any count of rows. `slots` says where its features will lie."""
     model = msgspec.json.decode(booster.save_raw("json"), type=_Saved).learner.gradient_booster.model
     trees = [model.trees[index] for index in np.argsort(model.tree_info, kind="stable")]
 
-    def gather(field: str, dtype: type) -> NDArray[Any]:
+    def gather(field: str, dtype: type = np.int64) -> NDArray[Any]:
         return np.fromiter(chain.from_iterable(getattr(tree, field) for tree in trees), dtype)
 
-    starts = np.cumsum([0, *(len(tree.left_children) for tree in trees)])
-    children, conditions = gather("left_children", np.int64), gather("split_conditions", np.float32)
-    leaf = children < 0
-    left = np.where(leaf, np.arange(len(leaf)), children + np.repeat(starts[:-1], np.diff(starts)))
+    sizes = np.array([len(tree.left_children) for tree in trees])
+    roots = np.cumsum(sizes) - sizes
+    root_of = np.repeat(roots, sizes)
+    children, conditions = gather("left_children"), gather("split_conditions", np.float32)
+    leaf, missing_right = children < 0, gather("default_left") == 0
+    left = np.where(leaf, np.arange(len(leaf)) - root_of, children)
+    feature = np.where(leaf, 0, gather("split_indices"))
 
-    goes_right = (
-        np.arange(256, dtype=np.int16) >= np.ceil(np.nan_to_num(conditions)).clip(0, 256).astype(np.int16)[:, None]
-    )
-    by_category = gather("categories_nodes", np.int64) + np.repeat(
-        starts[:-1], [len(t.categories_nodes) for t in trees]
-    )
-    goes_right[by_category] = False
-    goes_right[np.repeat(by_category, gather("categories_sizes", np.int64)), gather("categories", np.int64)] = True
-    goes_right[:, MISSING] = gather("default_left", np.int64) == 0
-    goes_right[leaf] = False
+    by_category = gather("categories_nodes") + np.repeat(roots, [len(tree.categories_nodes) for tree in trees])
+    goes_right = np.zeros((len(by_category), 256), np.bool_)
+    goes_right[np.repeat(np.arange(len(by_category)), gather("categories_sizes")), gather("categories")] = True
+    goes_right[:, MISSING] = missing_right[by_category]
+    mask = 2 * np.ceil(np.nan_to_num(conditions)).clip(0, MISSING).astype(np.int64) + missing_right
+    mask[by_category] = FIRST_OWN_MASK + np.arange(len(by_category))
+    mask[leaf] = ALL_LEFT
 
     return Forest(
-        first_tree=np.cumsum([0, *np.bincount(model.tree_info, minlength=outputs)]).astype(np.uint32),
-        root=starts[:-1].astype(np.uint32),
-        depth=np.maximum.reduceat(_depths(left), starts[:-1]),
-        feature=np.where(leaf, 0, gather("split_indices", np.int64)).astype(np.uint32),
-        left=left.astype(np.uint32),
-        goes_right=np.packbits(goes_right, axis=1, bitorder="little").view("<u8").ravel(),
+        first_tree=np.cumsum([0, *np.bincount(model.tree_info, minlength=outputs)]),
+        root=roots,
+        depth=np.maximum.reduceat(_depths(left + root_of), roots),
+        nodes=pack_nodes(feature if slots is None else slots[feature], mask, left),
+        masks=np.concatenate([ORDERED_MASKS, pack_masks(goes_right)]),
         value=np.where(leaf, conditions, np.float32(0)),
     )
 
 
 @kernel
-def _depths(left: NDArray[np.int64]) -> NDArray[np.uint32]:
-    depths = np.zeros(len(left), np.uint32)
+def _depths(left: Integers) -> Integers:
+    depths = np.zeros(len(left), np.int64)
     for node, child in enumerate(left):
         if child != node:
-            depths[child : child + 2] = depths[node] + 1
+            depths[child] = depths[child + 1] = depths[node] + 1
     return depths

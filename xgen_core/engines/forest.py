@@ -1,4 +1,4 @@
-"""XGBoost's trees as flat arrays, and the compiled walker that both engines sample with.
+"""XGBoost's trees as flat arrays, and the compiled walker that the engines sample with.
 
 Boosters only ever see bin numbers, one byte a cell. So no threshold in a saved tree is a real value, and every kind of
 split (ordered, categorical, missing) becomes the same thing: a 256-bit mask of the bins that go right.
@@ -11,48 +11,64 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xgen_core.kernels import kernel
+from xgen_core.tables.encoded import Integers
 
 Bins = NDArray[np.uint8]
 Margins = NDArray[np.float32]
+Words = NDArray[np.uint64]
 
 MISSING = 255
 _CHUNK = 128
+# A node is one word: from its low bits up, the feature, the mask's number and the left child's place in its tree.
+_FEATURE, _MASK = np.uint64(2**16 - 1), np.uint64(2**32 - 1)
+_MASK_SHIFT, _LEFT_SHIFT = np.uint64(16), np.uint64(48)
+
+
+def pack_masks(goes_right: NDArray[np.bool_]) -> Words:
+    return np.packbits(goes_right, axis=1, bitorder="little").view("<u8").ravel()
+
+
+def _ordered_masks() -> Words:
+    """Mask `2 * t + m` sends bins from `t` up to the right, and missing values too if `m` is 1."""
+    goes_right = np.arange(256) >= np.arange(512)[:, None] // 2
+    goes_right[:, MISSING] = np.arange(512) % 2
+    return pack_masks(goes_right)
+
+
+ORDERED_MASKS = _ordered_masks()
+FIRST_OWN_MASK = len(ORDERED_MASKS) // 4
+ALL_LEFT = 2 * MISSING
 
 
 class Forest(NamedTuple):
     """Any number of outputs, each the sum of the trees from `first_tree[output]` up to the next output's."""
 
-    first_tree: NDArray[np.uint32]
-    root: NDArray[np.uint32]
-    depth: NDArray[np.uint32]
-    feature: NDArray[np.uint32]
-    left: NDArray[np.uint32]  # the right child comes next; a leaf points to itself
-    goes_right: NDArray[np.uint64]  # four words a node
+    first_tree: Integers
+    root: Integers
+    depth: Integers
+    nodes: Words  # a right child follows its sibling, and a leaf leads to itself
+    masks: Words  # four words each: ORDERED_MASKS, then those of categorical splits
     value: Margins
 
-    @property
-    def outputs(self) -> int:
-        return len(self.first_tree) - 1
+
+def pack_nodes(feature: Integers, mask: Integers, left: Integers) -> Words:
+    return feature.astype(np.uint64) | mask.astype(np.uint64) << _MASK_SHIFT | left.astype(np.uint64) << _LEFT_SHIFT
 
 
 def join(forests: Sequence[Forest]) -> Forest:
     """One forest with the outputs of all, in order."""
-    first_tree, root, left = [np.zeros(1, np.uint32)], [np.zeros(0, np.uint32)], [np.zeros(0, np.uint32)]
-    trees = nodes = 0
+    none = np.zeros(0, np.int64)
+    parts = [Forest(np.zeros(1, np.int64), none, none, none.astype(np.uint64), ORDERED_MASKS, none.astype(np.float32))]
+    trees = nodes = masks = 0
     for forest in forests:
-        first_tree.append(forest.first_tree[1:] + trees)
-        root.append(forest.root + nodes)
-        left.append(forest.left + nodes)
-        trees, nodes = trees + len(forest.root), nodes + len(forest.left)
-    return Forest(
-        first_tree=np.concatenate(first_tree),
-        root=np.concatenate(root),
-        depth=np.concatenate([np.zeros(0, np.uint32), *(forest.depth for forest in forests)]),
-        feature=np.concatenate([np.zeros(0, np.uint32), *(forest.feature for forest in forests)]),
-        left=np.concatenate(left),
-        goes_right=np.concatenate([np.zeros(0, np.uint64), *(forest.goes_right for forest in forests)]),
-        value=np.concatenate([np.zeros(0, np.float32), *(forest.value for forest in forests)]),
-    )
+        own = (forest.nodes >> _MASK_SHIFT & _MASK) >= FIRST_OWN_MASK
+        moved = forest.nodes + own * (np.uint64(masks) << _MASK_SHIFT)
+        added = forest.masks[len(ORDERED_MASKS) :]
+        parts.append(
+            Forest(forest.first_tree[1:] + trees, forest.root + nodes, forest.depth, moved, added, forest.value)
+        )
+        trees, nodes, masks = trees + len(forest.root), nodes + len(moved), masks + len(added) // 4
+    return Forest(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
 @kernel
@@ -62,26 +78,27 @@ def add_margins(forest: Forest, output: int, bins: Bins, margins: Margins) -> No
     A chunk of rows goes down a tree in step, with no branch, so the processor overlaps their memory reads. Indices are
     unsigned to spare numba's test for negative ones.
     """
-    feature, left, goes_right, value = forest.feature, forest.left, forest.goes_right, forest.value
-    nodes = np.empty(_CHUNK, np.uint64)
+    masks, reached = forest.masks, np.empty(_CHUNK, np.uint64)
     for start in range(0, len(bins), _CHUNK):
         chunk, sums = bins[start : start + _CHUNK], margins[start : start + _CHUNK]
         count = np.uint64(len(chunk))
         for tree in range(forest.first_tree[output], forest.first_tree[output + 1]):
-            nodes[:] = forest.root[tree]
+            nodes, value = forest.nodes[forest.root[tree] :], forest.value[forest.root[tree] :]
+            for row in range(count):
+                reached[row] = 0
             for _ in range(forest.depth[tree]):
                 for row in range(count):
-                    node = nodes[row]
-                    cell = np.uint64(chunk[row, feature[node]])
-                    word = goes_right[node * np.uint64(4) + (cell >> np.uint64(6))]
-                    nodes[row] = left[node] + ((word >> (cell & np.uint64(63))) & np.uint64(1))
+                    node = nodes[reached[row]]
+                    cell = np.uint64(chunk[row, node & _FEATURE])
+                    word = masks[(node >> _MASK_SHIFT & _MASK) * np.uint64(4) + (cell >> np.uint64(6))]
+                    reached[row] = (node >> _LEFT_SHIFT) + (word >> (cell & np.uint64(63)) & np.uint64(1))
             for row in range(count):
-                sums[row] += value[nodes[row]]
+                sums[row] += value[reached[row]]
 
 
 def predict(forest: Forest, bins: Bins) -> Margins:
     """The margins of every output, with a row for each output."""
-    margins = np.zeros((forest.outputs, len(bins)), np.float32)
-    for output in range(forest.outputs):
-        add_margins(forest, output, bins, margins[output])
+    margins = np.zeros((len(forest.first_tree) - 1, len(bins)), np.float32)
+    for output, sums in enumerate(margins):
+        add_margins(forest, output, bins, sums)
     return margins

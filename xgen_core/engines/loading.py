@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from xgen_core.engines.autoregressive.chain import Chain, Link
-from xgen_core.engines.autoregressive.guess import Guess
+from xgen_core.engines.autoregressive.lines import Line
 from xgen_core.engines.autoregressive.meta_tree import MetaTree
 from xgen_core.engines.autoregressive.model import XGenBoostAR
 from xgen_core.engines.base import Engine
@@ -15,7 +15,7 @@ from xgen_core.engines.model_file import read_model
 from xgen_core.errors import InputError
 
 _ENGINES = {engine.__name__: engine for engine in (XGenBoostAR,)}
-_PARTS = (Chain, Link, Guess, MetaTree, LabelBins, NumberBins, Forest, Marginal)
+_PARTS = (Chain, Link, Line, MetaTree, LabelBins, NumberBins, Forest, Marginal)
 
 
 def load(path: str | PathLike[str]) -> Engine:

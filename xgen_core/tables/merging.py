@@ -1,5 +1,7 @@
 """Mean embeddings of labels, and the merging of a column's many labels into fewer groups."""
 
+from collections.abc import Iterable
+
 import kmedoids
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -11,14 +13,13 @@ _MOST_CLUSTERED = 1024
 _ROWS_A_LABEL = 500
 
 
-def mean_embeddings(table: Encoded, index: int, others: list[int]) -> Floats:
-    """For each label of a feature, the mean of its rows, with numbers scaled to [0, 1] and one-hot labels halved.
+def mean_embeddings(table: Encoded, codes: Integers, labels: int, others: Iterable[int]) -> Floats:
+    """For each label, the mean of its rows in `others`, with numbers scaled to [0, 1] and one-hot labels halved.
 
     L1 distances between such rows are Gower distances.
     """
-    labels = table.features[index].labels
-    rows = _some_rows_of_each(table.values[index].astype(np.int64), labels)
-    codes = table.values[index, rows].astype(np.int64)
+    rows = _some_rows_of_each(codes, labels)
+    codes = codes[rows]
     sums: list[Floats] = [np.zeros((labels, 1))]
     for other in others:
         feature, values = table.features[other], table.values[other, rows]
@@ -41,11 +42,12 @@ def _some_rows_of_each(codes: Integers, labels: int) -> Integers:
 
 def merged_labels(table: Encoded, index: int, most: int) -> tuple[Integers, Integers]:
     """The rows that hold each label, and its group out of at most `most`."""
-    counts = np.bincount(table.values[index].astype(np.int64), minlength=table.features[index].labels)
+    codes = table.values[index].astype(np.int64)
+    counts = np.bincount(codes, minlength=table.features[index].labels)
     if np.count_nonzero(counts) <= most:
         return counts, (np.cumsum(counts > 0) - 1).clip(0)
     others = [other for other in range(len(table.features)) if other != index]
-    return counts, merge_labels(counts, mean_embeddings(table, index, others), most)
+    return counts, merge_labels(counts, mean_embeddings(table, codes, len(counts), others), most)
 
 
 def merge_labels(counts: Integers, embeddings: Floats, most: int) -> Integers:

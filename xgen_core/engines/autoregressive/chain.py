@@ -1,65 +1,102 @@
-"""A fitted chain of columns, each drawn given those before it."""
+"""A fitted chain of features, each drawn given those before it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from xgen_core.engines.autoregressive.guess import Guess, log_scale, predict_guess
+from xgen_core.engines.autoregressive.lines import Line, follow, log_scale
 from xgen_core.engines.autoregressive.meta_tree import EXTRA_SLOTS, GUESS, MetaTree, descend
-from xgen_core.engines.bins import LabelBins, NumberBins, locate
+from xgen_core.engines.bins import Binning, NumberBins, locate
 from xgen_core.engines.forest import MISSING, Bins, Forest, predict
+from xgen_core.engines.marginal import snap
 from xgen_core.engines.noise import Keys, choose, uniforms
-from xgen_core.tables.encoded import Feature, Floats, Integers
+from xgen_core.tables.encoded import Encoded, Feature, Floats, Integers
 
 
 class Link(NamedTuple):
-    """One feature's place in the chain."""
+    """How one feature is drawn. Its leaves are the bins of `leaves`, then one for each formula, then one for null."""
 
-    index: int
-    bins: NumberBins | LabelBins  # as later links read it
-    leaves: NumberBins | LabelBins  # as it is drawn; one leaf more stands for null
+    bins: Binning  # as later links read it
+    leaves: Binning
     tree: MetaTree | None  # without one, the forest has an output for each leaf
     forest: Forest
-    guess: Guess | None = None
+    guess: Line | None
+    correction: Forest | None
+    formulas: list[Line]
 
 
+@dataclass(frozen=True)
 class Rows:
-    """Rows under way, in the chain's order, in each form that the links read."""
+    """Rows in each form that the links read."""
 
-    def __init__(self, features: Sequence[Feature], count: int) -> None:
-        self.features = features
-        self.values = np.zeros((len(features), count))
-        self.logs = np.zeros((len(features), count))
-        self.bins: Bins = np.zeros((count, len(features) + EXTRA_SLOTS), np.uint8)
+    features: Sequence[Feature]
+    values: Floats
+    logs: Floats
+    bins: Bins
 
-    def put(self, slot: int, values: Floats, bins: NumberBins | LabelBins) -> None:
-        self.values[slot], self.bins[:, slot] = values, bins.apply(values)
+    @classmethod
+    def holding(cls, features: Sequence[Feature], values: Floats) -> Self:
+        bins = np.zeros((values.shape[1], len(features) + EXTRA_SLOTS), np.uint8)
+        return cls(features, values, np.zeros(values.shape), bins)
+
+    @classmethod
+    def of(cls, table: Encoded, binnings: Sequence[Binning]) -> Self:
+        rows = cls.holding(table.features, np.ascontiguousarray(table.values))
+        for slot, binning in enumerate(binnings):
+            rows.refresh(slot, binning)
+        return rows
+
+    def every(self, stride: int) -> "Rows":
+        return Rows(
+            self.features, self.values[:, ::stride].copy(), self.logs[:, ::stride].copy(), self.bins[::stride].copy()
+        )
+
+    def refresh(self, slot: int, binning: Binning) -> None:
+        """Brings the other forms into line with `values`."""
+        self.bins[:, slot] = binning.apply(self.values[slot])
         if not self.features[slot].categorical:
-            self.logs[slot] = log_scale(values, self.features[slot])
+            self.logs[slot] = log_scale(self.values[slot], self.features[slot])
 
-    def guessed_bins(self, guess: Guess) -> Bins:
-        return locate(guess.edges, predict_guess(guess, self.logs if guess.logarithmic else self.values, self.bins))
+    def follow(self, line: Line) -> Floats:
+        return follow(line, self.logs if line.logarithmic else self.values, self.bins)
+
+    def guessed_bins(self, guess: Line, edges: Floats, slot: int) -> Bins:
+        return locate(log_scale(edges, self.features[slot]) if guess.logarithmic else edges, self.follow(guess))
+
+    def compute(self, formula: Line, slot: int) -> Floats:
+        result = self.follow(formula)
+        return snap(np.exp(result.clip(max=700)) if formula.logarithmic else result, self.features[slot])
 
 
 class Chain(NamedTuple):
     links: list[Link]
 
     def draw(self, features: Sequence[Feature], keys: Keys) -> Floats:
-        rows = Rows([features[link.index] for link in self.links], len(keys))
+        rows = Rows.holding(features, np.zeros((len(features), len(keys))))
         for slot, link in enumerate(self.links):
-            leaves = _draw_leaves(link, rows, keys, 2 * slot)
-            bins = np.where(leaves == link.leaves.size, MISSING, leaves).astype(np.uint8)
-            rows.put(slot, link.leaves.draw(bins, uniforms(keys, 2 * slot + 1), rows.features[slot]), link.bins)
-        return rows.values[np.argsort([link.index for link in self.links])]
+            leaves = _draw_leaves(link, rows, slot, keys)
+            bins = np.where(leaves < link.leaves.size, leaves, MISSING).astype(np.uint8)
+            rows.values[slot] = link.leaves.draw(bins, uniforms(keys, 2 * slot + 1), features[slot])
+            for leaf, formula in enumerate(link.formulas, start=link.leaves.size):
+                np.copyto(rows.values[slot], rows.compute(formula, slot), where=leaves == leaf)
+            rows.refresh(slot, link.bins)
+        return rows.values
 
 
-def _draw_leaves(link: Link, rows: Rows, keys: Keys, stream: int) -> Integers:
+def correct(correction: Forest | None, bins: Bins) -> None:
+    if correction is not None:
+        bins[:, GUESS] = np.rint(bins[:, GUESS] + predict(correction, bins)[0]).clip(0, MISSING - 1)
+
+
+def _draw_leaves(link: Link, rows: Rows, slot: int, keys: Keys) -> Integers:
     if link.tree is None:
         margins = predict(link.forest, rows.bins)
-        return choose(np.exp(margins - margins.max(axis=0)), uniforms(keys, stream))
-    if link.guess is not None:
-        rows.bins[:, GUESS] = rows.guessed_bins(link.guess)
+        return choose(np.exp(margins - margins.max(axis=0)), uniforms(keys, 2 * slot))
+    if link.guess is not None and isinstance(link.bins, NumberBins):
+        rows.bins[:, GUESS] = rows.guessed_bins(link.guess, link.bins.edges, slot)
+        correct(link.correction, rows.bins)
     leaves = np.full(len(keys), -1)
-    descend(link.tree, link.forest, rows.bins, keys, stream, leaves)
+    descend(link.tree, link.forest, rows.bins, keys, 2 * slot, leaves)
     return leaves

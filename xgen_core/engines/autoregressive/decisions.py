@@ -1,39 +1,37 @@
 """Fits the boosters behind a meta-tree's decisions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xgen_core.engines.autoregressive.meta_tree import CUT, GAP, GUESS, WIDTH, MetaTree, gather
+from xgen_core.engines.autoregressive.meta_tree import CUT, GAP, GUESS, LEVEL, MetaTree, gather
 from xgen_core.engines.autoregressive.screening import evidence
-from xgen_core.engines.boosting import bin_matrix, compile_booster, new_booster
-from xgen_core.engines.forest import Bins, Forest
+from xgen_core.engines.boosting import bin_matrix, boost, compile_booster, new_booster
+from xgen_core.engines.forest import MISSING, Bins, Forest, Margins
 from xgen_core.tables.encoded import Floats, Integers
 
-P = dict(
-    own=3000,
-    feats=10,
-    rel=0.003,
-    minev=8,
-    eta=0.4,
-    gamma=6,
-    depth=6,
-    lam=1,
-    mcw=1,
-    rounds=30,
-    tol=5e-4,
-    ratio=6,
-    rows=60000,
-    onehot=4,
-    thr=64,
-    mds=3,
-    leaf=1,
-    guess=1,
-    order="src",
-    bins=254,
-    colsample=1.0,
-)
+OWN_BOOSTER_ROWS = 3000
+OWN_BOOSTER_SHARE = 1 / 24
+MOST_SLOTS = 10
+MOST_EXAMPLES = 60_000
+MOST_IMBALANCE = 6
+MOST_ROUNDS = 30
+# A round is worth its time while it gains this much log-likelihood for each example.
+LEAST_GAIN = 5e-4
+LEAST_EVIDENCE = 8
+CORRECTION_ROUNDS = 20
+DECISION = {
+    "objective": "binary:logistic",
+    "base_score": 0.5,
+    "eta": 0.6,
+    "max_depth": 8,
+    "lambda": 3,
+    "min_child_weight": 0,
+}
+CORRECTION = {"base_score": 0, "eta": 0.4, "max_depth": 8, "min_child_weight": 5}
+G = dict(gamma=1.0, cg=4.0, gs=0.0)
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,29 @@ class Lesson:
     tree: MetaTree
     leaves: Integers
     bins: Bins
-    predictors: int
+    slots: Integers  # those that it may read
     categorical: NDArray[np.bool_]
-    guessed: bool
+    capacity: float
+
+    @cached_property
+    def order(self) -> Integers:
+        """The rows by leaf, so that each node's are one stretch."""
+        return np.argsort(self.leaves.astype(np.int16), kind="stable")
+
+    @cached_property
+    def stretches(self) -> Integers:
+        """Where in `order` each node's rows start, turn from left to right, and stop."""
+        below = np.cumsum([0, *np.bincount(self.leaves, minlength=self.tree.stop[0])])
+        return below[np.array([self.tree.start, self.tree.cut, self.tree.stop])]
+
+    def scores(self, team: Integers) -> Floats:
+        """The evidence of each slot, with a row for each team of nodes."""
+        columns = ((self.bins[:, slot].copy(), not self.categorical[slot]) for slot in self.slots)
+        return np.array([evidence(self.tree, team, self.leaves, *column) for column in columns]).T
+
+    def best_slots(self, scores: Floats) -> Integers:
+        ranked = np.argsort(-scores, kind="stable")[:MOST_SLOTS]
+        return np.sort(self.slots[ranked[scores[ranked] >= 0.003 * scores.max()]])
 
 
 @dataclass(frozen=True)
@@ -58,80 +76,65 @@ class Team:
 
 def form_teams(lesson: Lesson) -> list[Team]:
     """A booster for each large node, and one for all the small ones; none where no slot tells anything."""
-    tree, width = lesson.tree, lesson.bins.shape[1]
-    below = np.concatenate([[0], np.cumsum(np.bincount(lesson.leaves, minlength=tree.stop[0]))])
-    sizes = below[tree.stop] - below[tree.start]
-    large = sizes >= P["own"]
-    team = np.where(large, np.cumsum(large) - 1, large.sum() + tree.level)
-    slots = np.array([*range(lesson.predictors), *([width + GUESS] if lesson.guessed else [])])
-    scores = np.array(
-        [
-            evidence(tree, team, lesson.leaves, lesson.bins[:, slot].copy(), not lesson.categorical[slot])
-            for slot in slots
-        ]
-    ).T
-    rows = np.bincount(team, sizes)
-    useful = scores.max(axis=1) > P["minev"] + P["tol"] * rows
-    teams = [Team(np.flatnonzero(team == at), _best(slots, scores[at])) for at in np.flatnonzero(useful[: large.sum()])]
+    width, sizes = lesson.bins.shape[1], lesson.stretches[2] - lesson.stretches[0]
+    large = sizes >= max(OWN_BOOSTER_ROWS, OWN_BOOSTER_SHARE * len(lesson.leaves))
+    team = np.where(large, np.cumsum(large) - 1, large.sum() + lesson.tree.level)
+    scores = lesson.scores(team)
+    useful = scores.max(axis=1) > LEAST_EVIDENCE + LEAST_GAIN * np.bincount(team, sizes)
+    own = np.flatnonzero(useful[team] & large)
+    teams = [Team(np.array([node]), lesson.best_slots(scores[team[node]])) for node in own]
     if len(shared := np.flatnonzero(useful[team] & ~large)):
-        best = _best(slots, scores[np.unique(team[shared])].clip(0).sum(axis=0))
-        about_node = [CUT, WIDTH, GAP] if width + GUESS in best else [CUT, WIDTH]
+        best = lesson.best_slots(scores[np.unique(team[shared])].clip(0).sum(axis=0))
+        about_node = [CUT, LEVEL, GAP] if width + GUESS in best else [CUT, LEVEL]
         teams.append(Team(shared, np.concatenate([best, width + np.array(about_node)]) if len(shared) > 1 else best))
     return teams
 
 
-def _best(slots: Integers, scores: Floats) -> Integers:
-    ranked = np.argsort(-scores, kind="stable")[: P["feats"]]
-    return np.sort(slots[ranked[scores[ranked] > P["rel"] * scores.max()]])
-
-
 def fit_team(lesson: Lesson, team: Team, rng: np.random.Generator) -> Forest:
-    tree = lesson.tree
     rows, nodes, right, weights = _examples(lesson, team, rng)
-    bins = gather(tree, lesson.bins, rows, nodes, team.slots)
+    bins = gather(lesson.tree, lesson.bins, rows, nodes, team.slots)
     matrix = bin_matrix(bins, lesson.categorical[team.slots].tolist())
-    matrix.set_info(label=right, weight=weights, base_margin=tree.prior[nodes])
-    booster = new_booster(
-        matrix,
-        dict(
-            objective="binary:logistic",
-            base_score=0.5,
-            eta=P["eta"],
-            gamma=P["gamma"],
-            max_depth=P["depth"],
-            reg_lambda=P["lam"],
-            min_child_weight=P["mcw"],
-            max_cat_to_onehot=P["onehot"],
-            max_cat_threshold=P["thr"],
-            max_delta_step=P["mds"],
-            colsample_bylevel=P["colsample"],
-        ),
-    )
+    matrix.set_info(label=right, weight=weights, base_margin=lesson.tree.prior[nodes])
+    gamma = G["gamma"] * (len(lesson.leaves) / 10000) ** G["gs"]
+    booster = new_booster(matrix, DECISION | {"gamma": gamma / lesson.capacity})
     loss = np.inf
-    for done in range(P["rounds"]):
+    for done in range(MOST_ROUNDS):
         booster.update(matrix, done)
         if done % 3 == 2:
             before, loss = loss, float(booster.eval(matrix).rpartition(":")[2])
-            if (before - loss) * weights.mean() < 3 * P["tol"]:
+            if (before - loss) * weights.mean() < 3 * LEAST_GAIN:
                 break
-    forest = compile_booster(booster)
-    return forest._replace(feature=team.slots[forest.feature].astype(np.uint32))
+    return compile_booster(booster, slots=team.slots)
 
 
-def _examples(lesson: Lesson, team: Team, rng: np.random.Generator) -> tuple[Integers, Integers, Floats, Floats]:
-    """Each row at each of the team's nodes on its way. The commoner answer is thinned, and weighted to make up for it."""
-    tree = lesson.tree
-    order = np.argsort(lesson.leaves.astype(np.uint8), kind="stable")
-    below = np.concatenate([[0], np.cumsum(np.bincount(lesson.leaves, minlength=tree.stop[0]))])
-    bounds = below[np.array([tree.start, tree.cut, tree.stop])[:, team.nodes]]
+def _examples(lesson: Lesson, team: Team, rng: np.random.Generator) -> tuple[Integers, Integers, Margins, Margins]:
+    """Each row at each of the team's nodes on its way. Plentiful answers are thinned, and weighted to make up for it."""
+    bounds = lesson.stretches[:, team.nodes]
     counts = np.diff(bounds, axis=0)
-    wanted = np.minimum(counts, np.maximum(P["ratio"] * counts[::-1], 2000)).astype(float)
-    wanted = np.minimum(wanted, np.maximum(wanted * P["rows"] / wanted.sum(), 100))
-    counts, wanted, firsts = counts.ravel(), np.ceil(wanted).astype(np.int64).ravel(), bounds[:2].ravel()
-    side = np.repeat(np.arange(len(counts)), wanted)
-    stride = counts / wanted.clip(1)
+    enough = np.minimum(counts, np.maximum(MOST_IMBALANCE * counts[::-1], 2000))
+    wanted = np.minimum(enough, np.maximum(enough * MOST_EXAMPLES // enough.sum(), 100)).ravel()
+    side = np.repeat(np.arange(len(wanted)), wanted)
+    stride = (counts.ravel() / wanted.clip(1))[side]
     rank = np.arange(len(side)) - (np.cumsum(wanted) - wanted)[side]
-    places = firsts[side] + ((rank + rng.random(len(counts))[side]) * stride[side]).astype(np.int64)
+    places = bounds[:2].ravel()[side] + ((rank + rng.random(len(wanted))[side]) * stride).astype(np.int64)
     right, member = np.divmod(side, len(team.nodes))
-    weights = stride[side]
-    return order[places], team.nodes[member], right.astype(np.float32), (weights / weights.min()).astype(np.float32)
+    return (
+        lesson.order[places],
+        team.nodes[member],
+        right.astype(np.float32),
+        (stride / stride.min()).astype(np.float32),
+    )
+
+
+def fit_correction(lesson: Lesson, bins: Bins) -> Forest | None:
+    """A regression on what the straight line misses. Context that it learns once then serves every decision."""
+    scores = lesson.scores((lesson.tree.level > 2).astype(np.int64))[0]
+    if scores.max() < LEAST_EVIDENCE:
+        return None
+    slots, known = lesson.best_slots(scores), np.flatnonzero(bins != MISSING)
+    known = known[:: -(-len(known) // MOST_EXAMPLES)]
+    misses = bins[known] - lesson.bins[known, GUESS].astype(np.float32)
+    matrix = bin_matrix(lesson.bins[known].take(slots, axis=1), lesson.categorical[slots].tolist())
+    matrix.set_label(misses)
+    parameters = CORRECTION | {"gamma": G["cg"] * float(misses.var()) / lesson.capacity}
+    return compile_booster(boost(matrix, parameters, CORRECTION_ROUNDS), slots=slots)

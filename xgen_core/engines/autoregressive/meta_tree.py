@@ -11,7 +11,7 @@ from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Floats, Integers
 
 # After the table's own columns, a row of bins has slots that tell a booster about the decision at hand.
-GUESS, GAP, CUT, WIDTH = range(-4, 0)
+GUESS, GAP, CUT, LEVEL = range(-4, 0)
 EXTRA_SLOTS = 4
 NO_BOOSTER = -1
 
@@ -65,7 +65,7 @@ def gather(tree: MetaTree, bins: Bins, rows: Integers, nodes: Integers, slots: I
                 gathered[at, place] = _gap(source[GUESS], tree.cut[node])
             elif slot == CUT:
                 gathered[at, place] = min(tree.cut[node], MISSING - 1)
-            elif slot == WIDTH:
+            elif slot == LEVEL:
                 gathered[at, place] = min(tree.level[node], 15)
             else:
                 gathered[at, place] = source[slots[place]]
@@ -100,7 +100,7 @@ def descend(tree: MetaTree, forest: Forest, bins: Bins, keys: Keys, stream: int,
             for slot in range(bins.shape[1]):
                 buffer[at, slot] = bins[row, slot]
             buffer[at, GAP] = _gap(bins[row, GUESS], tree.cut[node])
-            buffer[at, CUT], buffer[at, WIDTH] = min(tree.cut[node], MISSING - 1), min(level, 15)
+            buffer[at, CUT], buffer[at, LEVEL] = min(tree.cut[node], MISSING - 1), min(level, 15)
         for output in range(len(bounds) - 2):
             first, last = bounds[output + 1], bounds[output + 2]
             add_margins(forest, output, buffer[first:last], margins[first:last])

@@ -11,17 +11,22 @@ from xgen_core.tables.options import MIN_COUNT
 
 
 class XGenBoostAR(Engine):
-    """Draws a row one column at a time, each from XGBoost classifiers that see the columns before it."""
+    """Draws a row one column at a time, each from XGBoost classifiers that see the columns before it.
+
+    A lower `capacity` grows smaller trees, whose rows lie further from the training rows and are less realistic.
+    """
 
     def __init__(
         self,
         *,
         recipe: Literal["xgen", "paper"] = "xgen",
+        capacity: float = 1.0,
         min_count: int = MIN_COUNT,
         random_state: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.recipe = recipe
+        self.capacity = capacity
         self.min_count = min_count
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -32,5 +37,6 @@ class XGenBoostAR(Engine):
         return cls(recipe="paper", min_count=1, random_state=random_state, n_jobs=n_jobs)
 
     def _learn(self, table: Encoded, seed: int) -> Chain:
-        fit = fit_paper_chain if self.recipe == "paper" else fit_chain
-        return fit(table, self.preparation_.min_count, seed, self.n_jobs)
+        if self.recipe == "paper":
+            return fit_paper_chain(table, self.preparation_.min_count, seed, self.n_jobs)
+        return fit_chain(table, self.preparation_.min_count, self.capacity, seed, self.n_jobs)

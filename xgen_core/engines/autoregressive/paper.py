@@ -4,10 +4,9 @@ import numpy as np
 
 from xgen_core.engines.autoregressive.chain import Chain, Link, Rows
 from xgen_core.engines.autoregressive.meta_tree import grow
-from xgen_core.engines.bins import LabelBins, NumberBins, label_bins, number_bins
+from xgen_core.engines.bins import LabelBins, NumberBins, bin_features, label_bins
 from xgen_core.engines.boosting import fit_forest, softmax_objective
 from xgen_core.engines.forest import join
-from xgen_core.engines.marginal import repeated_subjects, tally
 from xgen_core.tables.encoded import Encoded, Floats, Integers
 from xgen_core.tables.merging import merged_labels
 from xgen_core.threads import map_in_threads
@@ -19,19 +18,8 @@ _BOOSTER = {"max_depth": 3}
 
 
 def fit_paper_chain(table: Encoded, min_count: int, seed: int, n_jobs: int | None) -> Chain:
-    rows, subjects = Rows(table.features, len(table)), repeated_subjects(table.subjects)
-
-    def bin_feature(slot: int) -> NumberBins | LabelBins:
-        feature, values = table.features[slot], table.values[slot]
-        bins: NumberBins | LabelBins
-        if feature.categorical:
-            bins = label_bins(*merged_labels(table, slot, _MOST_LABELS))
-        else:
-            bins = number_bins(tally(values, subjects, min_count), feature, min_count)
-        rows.put(slot, values, bins)
-        return bins
-
-    binnings = map_in_threads(bin_feature, range(len(table.features)), n_jobs)
+    binnings = bin_features(table, min_count, _merged_label_bins, n_jobs)
+    rows = Rows.of(table, binnings)
 
     def fit_link(slot: int) -> Link:
         binning, predictors = binnings[slot], rows.bins[:, :slot]
@@ -42,7 +30,7 @@ def fit_paper_chain(table: Encoded, min_count: int, seed: int, n_jobs: int | Non
             drawn = NumberBins(np.zeros(_LEAVES - 1), np.linspace(0, 1, _LEAVES + 1), binning.marginal)
         elif slot and binning.size > 2:
             forest = fit_forest(predictors, categorical, leaves, _BOOSTER | softmax_objective(binning.size), _ROUNDS)
-            return Link(slot, binning, binning, None, forest)
+            return Link(binning, binning, None, forest, None, None, [])
 
         counts = np.bincount(leaves, minlength=drawn.size).astype(np.float64)
         tree, forests = grow(counts, len(counts) - drawn.size), []
@@ -53,9 +41,13 @@ def fit_paper_chain(table: Encoded, min_count: int, seed: int, n_jobs: int | Non
                 parameters = {**_BOOSTER, "objective": "binary:logistic", "base_score": right.mean()}
                 tree.output[node] = len(forests)
                 forests.append(fit_forest(predictors[inside], categorical, right, parameters, _ROUNDS))
-        return Link(slot, binning, drawn, tree, join(forests))
+        return Link(binning, drawn, tree, join(forests), None, None, [])
 
     return Chain(map_in_threads(fit_link, range(len(binnings) - 1, -1, -1), n_jobs)[::-1])
+
+
+def _merged_label_bins(table: Encoded, index: int) -> LabelBins:
+    return label_bins(*merged_labels(table, index, _MOST_LABELS))
 
 
 def _rank_bins(values: Floats, rng: np.random.Generator) -> Integers:

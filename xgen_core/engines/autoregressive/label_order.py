@@ -1,0 +1,35 @@
+"""Orders a category's labels, so that the meta-tree can treat them as it treats a number's bins."""
+
+import numpy as np
+
+from xgen_core.engines.bins import MOST_BINS, LabelBins, balanced_cut, label_bins
+from xgen_core.tables.encoded import Encoded, Floats, Integers
+from xgen_core.tables.merging import mean_embeddings, merged_labels
+
+_AXES = 8
+
+
+def ordered_label_bins(table: Encoded, index: int) -> LabelBins:
+    """Labels whose rows look alike in the earlier columns lie together, which makes each decision an easy one."""
+    counts, groups = merged_labels(table, index, MOST_BINS)
+    weights = np.bincount(groups, counts)
+    if len(weights) <= 2 or not index:
+        return label_bins(counts, groups)
+    codes = groups[table.values[index].astype(np.int64)]
+    points = _principal_components(mean_embeddings(table, codes, len(weights), range(index)), weights, _AXES)
+    return label_bins(counts, np.argsort(_arrange(np.arange(len(weights)), points, weights))[groups])
+
+
+def _arrange(members: Integers, points: Floats, weights: Floats) -> Integers:
+    """An order in which each of the meta-tree's cuts falls across the first principal component of what it cuts."""
+    if len(members) <= 2:
+        return members
+    members = members[np.argsort(_principal_components(points[members], weights[members], 1)[:, 0], kind="stable")]
+    cut = balanced_cut(np.concatenate([[0], np.cumsum(weights[members])]), 0, len(members))
+    return np.concatenate([_arrange(members[:cut], points, weights), _arrange(members[cut:], points, weights)])
+
+
+def _principal_components(points: Floats, weights: Floats, count: int) -> Floats:
+    centred = points - weights @ points / weights.sum()
+    components: Floats = centred @ np.linalg.svd(centred * np.sqrt(weights)[:, None], full_matrices=False)[2][:count].T
+    return components

@@ -1,0 +1,42 @@
+"""Straight lines through earlier columns. Trees are poor at straight lines, so they are given one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xgen_core.engines.forest import Bins
+from xgen_core.kernels import kernel
+from xgen_core.tables.encoded import Feature, Floats, Integers
+
+
+class Line(NamedTuple):
+    """Slopes on numbers, with `fills` in place of their nulls, and offsets by bin, on a plain or a logarithmic scale."""
+
+    logarithmic: bool
+    intercept: float
+    numbers: Integers
+    slopes: Floats
+    fills: Floats
+    binned: Integers
+    offsets: Floats
+
+
+def log_scale(values: Floats, feature: Feature) -> Floats:
+    """The logarithm of a positive feature; for any other, the same far from zero but straight through it."""
+    if feature.low > 0:
+        return np.log(values)
+    return np.copysign(np.log1p(np.abs(values) / (feature.step or (feature.high - feature.low) / 1000 or 1)), values)
+
+
+@kernel
+def follow(line: Line, scaled: Floats, bins: Bins) -> Floats:
+    total = np.full(len(bins), line.intercept)
+    for term in range(len(line.numbers)):
+        column, slope, fill = scaled[line.numbers[term]], line.slopes[term], line.fills[term]
+        for row in range(len(total)):
+            total[row] += slope * (fill if np.isnan(column[row]) else column[row])
+    for term in range(len(line.binned)):
+        offsets, slot = line.offsets[term], line.binned[term]
+        for row in range(len(total)):
+            total[row] += offsets[bins[row, slot]]
+    return total
