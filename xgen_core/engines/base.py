@@ -110,7 +110,7 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         return np.hstack(map_in_threads(lambda block: self.generator_.draw(features, block), blocks, self.n_jobs))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes the model, readable by its owner only. The file holds no seed, and no value that protection held back."""
+        """Writes the model, readable by its owner only. It holds no seed, and no value that protection held back."""
         self._require_fitted()
         parameters = self.get_params() | {"random_state": None, "n_jobs": None}
         write_model(Path(path), type(self).__name__, parameters, self.preparation_, self.generator_)

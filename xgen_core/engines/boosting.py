@@ -23,9 +23,9 @@ from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Integers
 
 
-def bin_matrix(bins: Bins, categorical: Sequence[bool]) -> xgboost.DMatrix:
+def bin_matrix(bins: Bins, categorical: Sequence[bool] = ()) -> xgboost.DMatrix:
     """A reference that lists the bins spares XGBoost its quantile sketch, which costs as much as many rounds."""
-    types = ["c" if flag else "q" for flag in categorical]
+    types = ["c" if flag else "q" for flag in categorical] if any(categorical) else None
     options: dict[str, Any] = {"missing": MISSING, "nthread": 1, "feature_types": types, "enable_categorical": True}
     highest = _highest_bins(bins)
     every_bin = np.minimum(np.arange(highest.max() + 1)[:, None], highest).astype(np.uint8)

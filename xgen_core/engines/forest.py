@@ -52,7 +52,8 @@ class Forest(NamedTuple):
 
 
 def pack_nodes(feature: Integers, mask: Integers, left: Integers) -> Words:
-    return feature.astype(np.uint64) | mask.astype(np.uint64) << _MASK_SHIFT | left.astype(np.uint64) << _LEFT_SHIFT
+    shifted: Words = mask.astype(np.uint64) << _MASK_SHIFT | left.astype(np.uint64) << _LEFT_SHIFT
+    return shifted | feature.astype(np.uint64)
 
 
 def join(forests: Sequence[Forest]) -> Forest:

@@ -32,7 +32,7 @@ def tally(column: Floats, subjects: Integers | None, min_count: int) -> Tally:
         span = subjects.max() + 1
         value_of, holder = np.divmod(np.unique(position * span + subjects), span)
         holders = np.bincount(value_of).astype(np.float64)
-        people = np.bincount(value_of, 1 / np.bincount(holder)[holder])
+        people = np.bincount(value_of, 1 / np.bincount(holder)[holder]).astype(np.float64)
     shared = holders >= max(min_count, 2)
     known = len(values) - int(np.isnan(values[-1]))
     people = np.where(shared, np.maximum(people, min_count), people)
@@ -70,7 +70,7 @@ def fit_marginal(counts: Tally, feature: Feature, min_count: int) -> Marginal:
         return Marginal(np.array([0.0, 1.0]), np.array([feature.low, feature.high]))
     spread = np.interp(points, knots, knot_rows) if len(knots) else np.zeros(len(points))
     piled = np.concatenate([[0.0], np.cumsum(atom_rows)])
-    sides = [spread + piled[np.searchsorted(atoms, points, side)] for side in ("left", "right")]  # type: ignore[call-overload]
+    sides = [spread + piled[np.searchsorted(atoms, points, side)] for side in ("left", "right")]
     shares = np.column_stack(sides).ravel()
     return Marginal(shares / shares[-1] if shares[-1] else np.linspace(0, 1, len(shares)), np.repeat(points, 2))
 

@@ -41,7 +41,7 @@ def write_model(
 
     header = {"format": FORMAT, "version": VERSION, "engine": engine}
     header |= {"parameters": {name: describe(it) for name, it in parameters.items()}, "generator": describe(generator)}
-    members = {
+    members: dict[str, str | bytes] = {
         "model.json": json.dumps(header),
         "preparation.json": preparation.model_dump_json(),
         "arrays.bin": bytes(data),

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from xgen_core.engines.autoregressive.meta_tree import CUT, GAP, GUESS, LEVEL, MetaTree, gather
 from xgen_core.engines.autoregressive.screening import evidence
@@ -14,24 +13,18 @@ from xgen_core.tables.encoded import Floats, Integers
 
 OWN_BOOSTER_ROWS = 3000
 OWN_BOOSTER_SHARE = 1 / 24
-MOST_SLOTS = 10
+MOST_SLOTS = 20
 MOST_EXAMPLES = 60_000
-MOST_IMBALANCE = 6
+MOST_IMBALANCE = 10
 MOST_ROUNDS = 30
 # A round is worth its time while it gains this much log-likelihood for each example.
 LEAST_GAIN = 5e-4
-LEAST_EVIDENCE = 8
+LEAST_EVIDENCE = 3
 CORRECTION_ROUNDS = 20
-DECISION = {
-    "objective": "binary:logistic",
-    "base_score": 0.5,
-    "eta": 0.6,
-    "max_depth": 8,
-    "lambda": 3,
-    "min_child_weight": 0,
-}
+# A split's gain is a chi-square, so a floor on it stops deep trees where the rows run out, with no rows set aside.
+DECISION_SPLIT_GAIN, CORRECTION_SPLIT_GAIN = 1.3, 5.0
+DECISION = {"objective": "binary:logistic", "base_score": 0.5, "eta": 0.7, "max_depth": 10, "lambda": 8}
 CORRECTION = {"base_score": 0, "eta": 0.4, "max_depth": 8, "min_child_weight": 5}
-G = dict(gamma=1.0, cg=4.0, gs=0.0)
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,6 @@ class Lesson:
     leaves: Integers
     bins: Bins
     slots: Integers  # those that it may read
-    categorical: NDArray[np.bool_]
     capacity: float
 
     @cached_property
@@ -54,12 +46,11 @@ class Lesson:
     def stretches(self) -> Integers:
         """Where in `order` each node's rows start, turn from left to right, and stop."""
         below = np.cumsum([0, *np.bincount(self.leaves, minlength=self.tree.stop[0])])
-        return below[np.array([self.tree.start, self.tree.cut, self.tree.stop])]
+        return below.take([self.tree.start, self.tree.cut, self.tree.stop])
 
     def scores(self, team: Integers) -> Floats:
         """The evidence of each slot, with a row for each team of nodes."""
-        columns = ((self.bins[:, slot].copy(), not self.categorical[slot]) for slot in self.slots)
-        return np.array([evidence(self.tree, team, self.leaves, *column) for column in columns]).T
+        return np.array([evidence(self.tree, team, self.leaves, self.bins[:, slot].copy()) for slot in self.slots]).T
 
     def best_slots(self, scores: Floats) -> Integers:
         ranked = np.argsort(-scores, kind="stable")[:MOST_SLOTS]
@@ -93,10 +84,9 @@ def form_teams(lesson: Lesson) -> list[Team]:
 def fit_team(lesson: Lesson, team: Team, rng: np.random.Generator) -> Forest:
     rows, nodes, right, weights = _examples(lesson, team, rng)
     bins = gather(lesson.tree, lesson.bins, rows, nodes, team.slots)
-    matrix = bin_matrix(bins, lesson.categorical[team.slots].tolist())
+    matrix = bin_matrix(bins)
     matrix.set_info(label=right, weight=weights, base_margin=lesson.tree.prior[nodes])
-    gamma = G["gamma"] * (len(lesson.leaves) / 10000) ** G["gs"]
-    booster = new_booster(matrix, DECISION | {"gamma": gamma / lesson.capacity})
+    booster = new_booster(matrix, DECISION | {"gamma": DECISION_SPLIT_GAIN / lesson.capacity, "min_child_weight": 0})
     loss = np.inf
     for done in range(MOST_ROUNDS):
         booster.update(matrix, done)
@@ -108,7 +98,7 @@ def fit_team(lesson: Lesson, team: Team, rng: np.random.Generator) -> Forest:
 
 
 def _examples(lesson: Lesson, team: Team, rng: np.random.Generator) -> tuple[Integers, Integers, Margins, Margins]:
-    """Each row at each of the team's nodes on its way. Plentiful answers are thinned, and weighted to make up for it."""
+    """Each row at each of the team's nodes on its way. Plentiful answers are thinned, and weighted to make up."""
     bounds = lesson.stretches[:, team.nodes]
     counts = np.diff(bounds, axis=0)
     enough = np.minimum(counts, np.maximum(MOST_IMBALANCE * counts[::-1], 2000))
@@ -134,7 +124,7 @@ def fit_correction(lesson: Lesson, bins: Bins) -> Forest | None:
     slots, known = lesson.best_slots(scores), np.flatnonzero(bins != MISSING)
     known = known[:: -(-len(known) // MOST_EXAMPLES)]
     misses = bins[known] - lesson.bins[known, GUESS].astype(np.float32)
-    matrix = bin_matrix(lesson.bins[known].take(slots, axis=1), lesson.categorical[slots].tolist())
+    matrix = bin_matrix(lesson.bins[known].take(slots, axis=1))
     matrix.set_label(misses)
-    parameters = CORRECTION | {"gamma": G["cg"] * float(misses.var()) / lesson.capacity}
+    parameters = CORRECTION | {"gamma": CORRECTION_SPLIT_GAIN * float(misses.var()) / lesson.capacity}
     return compile_booster(boost(matrix, parameters, CORRECTION_ROUNDS), slots=slots)

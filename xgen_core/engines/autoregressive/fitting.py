@@ -6,10 +6,10 @@ from xgen_core.engines.autoregressive.chain import Chain, Link, Rows, correct
 from xgen_core.engines.autoregressive.decisions import Lesson, fit_correction, fit_team, form_teams
 from xgen_core.engines.autoregressive.formulas import find_formulas, follows
 from xgen_core.engines.autoregressive.label_order import ordered_label_bins
-from xgen_core.engines.autoregressive.meta_tree import EXTRA_SLOTS, GUESS, grow
+from xgen_core.engines.autoregressive.meta_tree import GUESS, grow
 from xgen_core.engines.autoregressive.regressions import Regressions
 from xgen_core.engines.bins import Binning, NumberBins, bin_features
-from xgen_core.engines.forest import MISSING, join
+from xgen_core.engines.forest import MISSING, Forest, join
 from xgen_core.tables.encoded import Encoded, Integers
 from xgen_core.threads import map_in_threads
 
@@ -20,8 +20,6 @@ def fit_chain(table: Encoded, min_count: int, capacity: float, seed: int, n_jobs
     binnings = bin_features(table, min_count, ordered_label_bins, n_jobs)
     rows = Rows.of(table, binnings)
     regressions = Regressions(rows)
-    unordered = [it.categorical and bins.size > 2 for it, bins in zip(table.features, binnings, strict=True)]
-    categorical = np.array(unordered + [False] * EXTRA_SLOTS)
 
     def fit_link(slot: int) -> Link:
         binning, bins = binnings[slot], rows.bins.copy()
@@ -32,7 +30,7 @@ def fit_chain(table: Encoded, min_count: int, capacity: float, seed: int, n_jobs
         leaves = _leaves(link, rows, slot)
         counts = np.bincount(leaves, minlength=binning.size).astype(np.float64)
         readable = np.array([*range(slot), *([bins.shape[1] + GUESS] if link.guess else [])], np.int64)
-        lesson = Lesson(grow(counts, len(counts) - binning.size), leaves, bins, readable, categorical, capacity)
+        lesson = Lesson(grow(counts, len(counts) - binning.size), leaves, bins, readable, capacity)
         if not slot or not len(lesson.tree.cut):
             return link._replace(tree=lesson.tree)
 
@@ -40,7 +38,8 @@ def fit_chain(table: Encoded, min_count: int, capacity: float, seed: int, n_jobs
         if link.guess and binning.size >= _FEWEST_BINS_CORRECTED and computed < 0.9:
             link = link._replace(correction=fit_correction(lesson, bins[:, slot]))
             correct(link.correction, bins)
-        rng, forests = np.random.default_rng([seed, slot]), []
+        rng = np.random.default_rng([seed, slot])
+        forests: list[Forest] = []
         for team in form_teams(lesson):
             lesson.tree.output[team.nodes] = len(forests)
             forests.append(fit_team(lesson, team, rng))

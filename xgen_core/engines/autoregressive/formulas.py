@@ -18,7 +18,8 @@ _LEAST_LIFT = 10
 
 def follows(formula: Line, rows: Rows, slot: int) -> NDArray[np.bool_]:
     values = rows.values[slot]
-    return np.abs(rows.compute(formula, slot) - values) <= (rows.features[slot].step / 2 or 1e-7 * np.abs(values))
+    tolerance = rows.features[slot].step / 2 or 1e-7 * np.abs(values)
+    return np.asarray(np.abs(rows.compute(formula, slot) - values) <= tolerance)
 
 
 def find_formulas(regressions: Regressions, slot: int, guess: Line) -> list[Line]:
@@ -32,13 +33,14 @@ def find_formulas(regressions: Regressions, slot: int, guess: Line) -> list[Line
         return []
     least = max(_LEAST_SHARE * open_rows.sum(), _FEWEST_VALUES)
     chance = counts[places] / len(values)
-    repeats = np.flatnonzero(((rows.values[:slot] == values) & open_rows).sum(axis=1) >= least)
+    repeats = np.flatnonzero(((rows.values[:slot] == values) & open_rows).sum(axis=1) >= least).tolist()
     candidates = [_repeat_of(earlier) for earlier in repeats if not rows.features[earlier].categorical]
     if _is_close(guess, rows, slot, open_rows):
         scales = (False, True) if rows.features[slot].low > 0 else (False,)
         candidates += [regressions.fit(slot, logarithmic, open_rows, np.median) for logarithmic in scales]
 
-    hits, found = [follows(formula, rows, slot) for formula in candidates], []
+    hits = [follows(formula, rows, slot) for formula in candidates]
+    found: list[Line] = []
     while candidates and len(found) < _MOST_FORMULAS:
         best = int(np.argmax([np.count_nonzero(hit & open_rows) for hit in hits]))
         formula, hit = candidates.pop(best), hits.pop(best) & open_rows

@@ -10,13 +10,18 @@ _AXES = 8
 
 
 def ordered_label_bins(table: Encoded, index: int) -> LabelBins:
-    """Labels whose rows look alike in the earlier columns lie together, which makes each decision an easy one."""
+    """Labels whose rows look alike in the other columns lie together.
+
+    That makes each decision an easy one, and lets later columns split the labels as they would a number. XGBoost's own
+    search over sets of labels is slower, and finds so many chance splits that it memorises rows.
+    """
     counts, groups = merged_labels(table, index, MOST_BINS)
-    weights = np.bincount(groups, counts)
-    if len(weights) <= 2 or not index:
+    weights = np.bincount(groups, counts).astype(np.float64)
+    others = [other for other in range(len(table.features)) if other != index]
+    if len(weights) <= 2 or not others:
         return label_bins(counts, groups)
     codes = groups[table.values[index].astype(np.int64)]
-    points = _principal_components(mean_embeddings(table, codes, len(weights), range(index)), weights, _AXES)
+    points = _principal_components(mean_embeddings(table, codes, len(weights), others), weights, _AXES)
     return label_bins(counts, np.argsort(_arrange(np.arange(len(weights)), points, weights))[groups])
 
 

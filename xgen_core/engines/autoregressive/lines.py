@@ -10,7 +10,7 @@ from xgen_core.tables.encoded import Feature, Floats, Integers
 
 
 class Line(NamedTuple):
-    """Slopes on numbers, with `fills` in place of their nulls, and offsets by bin, on a plain or a logarithmic scale."""
+    """Slopes on numbers, with `fills` for their nulls, and offsets by bin, on a plain or a logarithmic scale."""
 
     logarithmic: bool
     intercept: float

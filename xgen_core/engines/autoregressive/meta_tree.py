@@ -74,7 +74,7 @@ def gather(tree: MetaTree, bins: Bins, rows: Integers, nodes: Integers, slots: I
 
 @kernel
 def _gap(guess: int, cut: int) -> int:
-    return min(max(np.int64(guess) - cut + 32, 0), 63)
+    return min(max(int(np.int64(guess)) - cut + 32, 0), 63)
 
 
 @kernel

@@ -6,7 +6,7 @@ from xgen_core.engines.autoregressive.chain import Chain, Link, Rows
 from xgen_core.engines.autoregressive.meta_tree import grow
 from xgen_core.engines.bins import LabelBins, NumberBins, bin_features, label_bins
 from xgen_core.engines.boosting import fit_forest, softmax_objective
-from xgen_core.engines.forest import join
+from xgen_core.engines.forest import Forest, join
 from xgen_core.tables.encoded import Encoded, Floats, Integers
 from xgen_core.tables.merging import merged_labels
 from xgen_core.threads import map_in_threads
@@ -33,7 +33,8 @@ def fit_paper_chain(table: Encoded, min_count: int, seed: int, n_jobs: int | Non
             return Link(binning, binning, None, forest, None, None, [])
 
         counts = np.bincount(leaves, minlength=drawn.size).astype(np.float64)
-        tree, forests = grow(counts, len(counts) - drawn.size), []
+        tree = grow(counts, len(counts) - drawn.size)
+        forests: list[Forest] = []
         for node in range(len(tree.cut) if slot else 0):
             inside = (leaves >= tree.start[node]) & (leaves < tree.stop[node])
             right = leaves[inside] >= tree.cut[node]

@@ -101,9 +101,8 @@ def _robust_solve(terms: Floats, target: Floats, typical: Callable[[Floats], flo
     terms, weights = np.vstack([terms, np.ones_like(target)]), np.ones(len(target))
     for _ in range(4 if typical is np.mean else 10):
         weighted = terms * weights
-        solved: Floats = np.linalg.solve(
-            weighted @ terms.T + 1e-11 * len(target) * np.eye(len(terms)), weighted @ target
-        )
+        gram = weighted @ terms.T + 1e-11 * len(target) * np.eye(len(terms))
+        solved = np.asarray(np.linalg.solve(gram, weighted @ target), np.float64)
         errors = np.abs(target - solved @ terms)
         weights = 1 / (1 + (errors / (2 * typical(errors) + 1e-12)) ** 2)
     return solved

@@ -12,7 +12,7 @@ _CHANCE_GAIN = 9.0
 
 
 @kernel
-def evidence(tree: MetaTree, team: Integers, leaves: Integers, bins: Bins, ordered: bool) -> Floats:
+def evidence(tree: MetaTree, team: Integers, leaves: Integers, bins: Bins) -> Floats:
     """For each team of nodes, by how much one feature's chi-square exceeds what chance would give.
 
     It is the best of three tests: one split in each node, a trend that the nodes share, and any dependence at all.
@@ -53,5 +53,6 @@ def evidence(tree: MetaTree, team: Integers, leaves: Integers, bins: Bins, order
         excess[team[node]] += chi_square / variance - (filled - 1) * total / (total - 1)
         freedom[team[node]] += filled - 1
 
-    scores = np.maximum(splits, excess - 3 * np.sqrt(2 * freedom) - 1)
-    return np.maximum(scores, trend * trend / (trend_variance + 1e-9) - _CHANCE_GAIN) if ordered else scores
+    shared_trend = trend * trend / (trend_variance + 1e-9) - _CHANCE_GAIN
+    scores: Floats = np.maximum(np.maximum(splits, shared_trend), excess - 3 * np.sqrt(2 * freedom) - 1)
+    return scores

@@ -1,0 +1,57 @@
+"""Runs generators side by side on the same splits."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import scoring
+from benchmarks.measuring import measured
+from benchmarks.tables import Table
+
+Fit = Callable[[Table, pd.DataFrame, int], Any]
+
+
+def compare(
+    tables: list[Table], fits: Mapping[str, Fit], seeds: Mapping[str, int], neural: bool = False
+) -> pd.DataFrame:
+    """Mean figures by model and table. All timing comes before any scoring, whose threads would disturb it."""
+    for fit in fits.values():
+        fit(tables[0], tables[0].frame.sample(60, random_state=0), 0).sample(10)
+    runs = []
+    for table in tables:
+        for model, fit in fits.items():
+            for seed in range(seeds[model]):
+                train = table.split(seed)[0]
+                with measured() as fitting:
+                    fitted = fit(table, train, seed)
+                with measured() as sampling:
+                    synthetic = fitted.sample(len(table.frame))
+                figures = {"fit_s": fitting.seconds, "sample_s": sampling.seconds}
+                runs.append(
+                    (table, model, seed, synthetic, figures | {"peak_mb": max(fitting.peak_mb, sampling.peak_mb)})
+                )
+    print("Timed. Scoring.", file=sys.stderr)
+    rows = [
+        {"model": model, "table": table.name, **_scores(table, seed, synthetic, neural and not seed), **figures}
+        for table, model, seed, synthetic, figures in runs
+    ]
+    return pd.DataFrame(rows).groupby(["model", "table"], sort=False).mean()
+
+
+def _scores(table: Table, seed: int, synthetic: pd.DataFrame, neural: bool) -> dict[str, float]:
+    real = train, _, test = table.split(seed)
+    made = synthetic[: len(train)]
+    scores = {
+        "detection": scoring.detection(list(real), synthetic),
+        "dcr": scoring.dcr(train, test, made),
+        "efficacy": scoring.efficacy(made, test, table.target),
+        "real_efficacy": scoring.efficacy(train, test, table.target),
+    }
+    return scores | ({"neural": scoring.neural_detection(list(real), synthetic)} if neural else {})
+
+
+def times_faster(ours: pd.Series, theirs: pd.Series) -> float:
+    return float(np.exp(np.log(theirs / ours).mean()))

@@ -1,0 +1,42 @@
+"""Time and memory of a piece of work in this process."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pandas as pd
+import psutil
+
+
+@dataclass
+class Cost:
+    seconds: float = 0.0
+    peak_mb: float = 0.0
+
+
+@contextmanager
+def measured() -> Iterator[Cost]:
+    """The peak is of the whole process's resident memory, read 50 times a second."""
+    cost, done, process = Cost(), threading.Event(), psutil.Process()
+
+    def watch() -> None:
+        while True:
+            cost.peak_mb = max(cost.peak_mb, process.memory_info().rss / 1e6)
+            if done.wait(0.02):
+                return
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    start = time.perf_counter()
+    try:
+        yield cost
+    finally:
+        cost.seconds = time.perf_counter() - start
+        done.set()
+        watcher.join()
+
+
+def show(title: str, table: pd.DataFrame | pd.Series) -> None:
+    print(f"\n{title}\n{table.round(3).to_string()}", flush=True)

@@ -1,0 +1,73 @@
+"""The default recipe, on distributions with known answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.engines.made_up import clinic
+from xgen_core import XGenBoostAR
+
+
+def synthetic_copy(frame, **given):
+    return XGenBoostAR(random_state=0, **given).fit(frame).sample(20_000)
+
+
+@pytest.fixture(scope="module")
+def tables():
+    real = clinic(6000)
+    return real, synthetic_copy(real)
+
+
+def test_a_spike_keeps_its_share_and_a_tail_its_shape(tables):
+    real, made = (table["cost"] for table in tables)
+    assert (made == 0).mean() == pytest.approx((real == 0).mean(), abs=0.015)
+    levels = [0.1, 0.5, 0.9, 0.99]
+    np.testing.assert_allclose(made[made > 0].quantile(levels), real[real > 0].quantile(levels), rtol=0.1)
+
+
+def test_values_are_interpolated_not_looked_up(tables):
+    real, made = (table["cost"] for table in tables)
+    assert made[made > 500].isin(real).mean() < 0.03
+
+
+def test_a_null_still_depends_on_another_column(tables):
+    _, made = tables
+    assert (made["births"].isna() == (made["sex"] == "M")).mean() > 0.99
+
+
+def test_dependencies_survive(tables):
+    _, made = tables
+    np.testing.assert_allclose(made.groupby("sex")["height"].mean(), [163, 177], atol=0.5)
+    assert (made.loc[made["ward"] == "bones", "age"] > 65).mean() > 0.97
+
+
+def test_sums_and_repeats_are_computed():
+    rng = np.random.default_rng(0)
+    net, tip = rng.uniform(10, 500, (2, 3000)).round(2)
+    paid = np.where(rng.random(3000) < 0.3, net, rng.uniform(10, 500, 3000).round(2))
+    made = synthetic_copy(pd.DataFrame({"net": net, "tip": tip, "total": (net + tip).round(2), "paid": paid}))
+    assert np.isclose(made["total"], made["net"] + made["tip"], atol=0.001).mean() > 0.98
+    assert (made["paid"] == made["net"]).mean() == pytest.approx(0.3, abs=0.03)
+
+
+def test_more_labels_than_bins_keep_their_shares_and_their_meaning():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 400, 12_000)
+    real = pd.DataFrame({"level": codes % 2 * 50 + rng.normal(size=len(codes)), "town": [f"t{code}" for code in codes]})
+    made = XGenBoostAR(random_state=0).fit(real, categorical=["town"]).sample(40_000)
+    assert made["town"].nunique() == 400
+    assert ((made["level"] > 25) == (made["town"].str[1:].astype(int) % 2 == 1)).mean() > 0.97
+
+
+def test_lower_capacity_grows_smaller_trees():
+    models = [XGenBoostAR(capacity=capacity, random_state=0).fit(clinic(2000)) for capacity in (1, 0.1)]
+    full, reduced = (sum(len(link.forest.nodes) for link in model.generator_.links) for model in models)
+    assert reduced < full / 2
+
+
+def test_the_paper_recipe_learns_and_does_not_protect():
+    real = clinic(3000)
+    real.loc[:2, "ward"] = "tropical"
+    made = XGenBoostAR.paper(random_state=0).fit(real).sample(20_000)
+    np.testing.assert_allclose(made.groupby("sex")["height"].mean(), [163, 177], atol=0.7)
+    assert "tropical" in set(made["ward"])
