@@ -17,6 +17,7 @@ from xgen_core.metrics.dcr import dcr
 from xgen_core.metrics.detection import detection
 from xgen_core.metrics.estimates import Estimate
 from xgen_core.metrics.membership import membership
+from xgen_core.metrics.unusual import unusual_circles
 
 
 @dataclass(frozen=True)
@@ -37,20 +38,23 @@ def _dcr(evidence: Evidence) -> Estimate:
 
 
 def _exact_copies(evidence: Evidence) -> Estimate:
-    found = copies.exact_copies(evidence.population, evidence.synthetic)
+    found = copies.exact_copies(evidence.population, evidence.copies)
     return copies.of_smaller_table(found, len(evidence.train), len(evidence.frame))
 
 
 def _near_copies(evidence: Evidence) -> Estimate:
-    return copies.of_smaller_table(copies.near_copies(evidence.exposure), len(evidence.train), len(evidence.frame))
+    found = copies.near_copies(evidence.population, evidence.copies)
+    return copies.of_smaller_table(found, len(evidence.train), len(evidence.frame))
 
 
 def _unusual_copies(evidence: Evidence) -> Estimate:
-    return copies.near_copies(evidence.unusual_exposure)
+    found = evidence.copies
+    circles = unusual_circles(evidence.population, seed=evidence.seed, n_jobs=evidence.n_jobs)
+    return copies.unusual_copies(evidence.population, found, circles)
 
 
 def _membership(evidence: Evidence) -> Estimate:
-    return membership(evidence.exposure)
+    return membership(evidence.population, evidence.matches)
 
 
 def _detection(evidence: Evidence) -> Estimate:

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from xgen_core.errors import InputError
-from xgen_core.metrics.exposure import Exposure, random_targets, unusual_targets
-from xgen_core.metrics.neighbours import Gower
+from xgen_core.metrics.copies import Copies
+from xgen_core.metrics.matches import Matches
 from xgen_core.metrics.rows import Population
 from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.preparation import Preparation
@@ -41,16 +41,9 @@ class Evidence:
         return Population.of(self.train, self.holdout)
 
     @cached_property
-    def gower(self) -> Gower:
-        return Gower.fit(self.train)
+    def matches(self) -> Matches:
+        return Matches.find(self.population.rows, self.synthetic, seed=self.seed, n_jobs=self.n_jobs)
 
     @cached_property
-    def exposure(self) -> Exposure:
-        targets = random_targets(self.population, seed=self.seed)
-        return Exposure.measure(self.population, targets, self.synthetic, self.gower, self.n_jobs)
-
-    @cached_property
-    def unusual_exposure(self) -> Exposure:
-        synthetic = self.synthetic
-        targets = unusual_targets(self.population, self.gower, seed=self.seed, n_jobs=self.n_jobs)
-        return Exposure.measure(self.population, targets, synthetic, self.gower, self.n_jobs)
+    def copies(self) -> Copies:
+        return Copies.find(self.population.rows, self.synthetic, self.matches)

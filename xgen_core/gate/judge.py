@@ -36,10 +36,10 @@ def judge(
     """With no `suite`, one is drafted from the protected training rows."""
     frame = synthetic.reset_index(drop=True).rename(columns=str)
     evidence = Evidence(table, preparation, train, holdout, frame, suite, expected_rows, target, seed, n_jobs)
-    return Verdict(checks=[_run(definition, evidence, limits) for definition in CHECKS])
+    return Verdict(checks=[run_check(definition, evidence, limits) for definition in CHECKS])
 
 
-def _run(definition: Definition, evidence: Evidence, limits: Limits) -> Check:
+def run_check(definition: Definition, evidence: Evidence, limits: Limits) -> Check:
     check = partial(
         Check,
         table=evidence.table,

@@ -5,7 +5,7 @@ from math import hypot, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
+from scipy.stats import nbinom, rankdata
 
 from xgen_core.tables.encoded import Floats, Integers
 
@@ -54,13 +54,24 @@ def clustered_error(values: Floats, clusters: Integers) -> float:
     return float(np.sqrt(np.square(residuals).sum()) / len(values))
 
 
-def excess(hits: Flags, members: Flags, subjects: Integers) -> Estimate:
-    """How much more often members' rows are hit than the others'. One subject's rows count for less than strangers'."""
-    independent_variance = hits.var() / len(hits)
-    clustered_variance = clustered_error(hits.astype(np.float64), subjects) ** 2
-    inflation = max(1.0, float(clustered_variance / independent_variance)) if independent_variance else 1.0
-    rates = (proportion(float(side.mean()), len(side) / inflation) for side in (hits[members], hits[~members]))
-    return difference(*rates)
+def excess(hits: Flags, members: Flags, subjects: Integers, error: float = 0.05) -> Estimate:
+    """The share of members' rows that are hit beyond chance. Each bound errs at most `error` of the time.
+
+    A subject hit by chance is held out as often as any other. So the held-out hits bound the members' chance hits by
+    the negative binomial law, which is exact however few they are. A subject counts once, however many rows are hit.
+
+    >>> rows = np.arange(1000)
+    >>> excess(rows < 40, rows < 800, rows)
+    Estimate(value=0.05, low=0.03375, high=0.05, columns=())
+    """
+    trained, held_out = len(np.unique(subjects[members])), len(np.unique(subjects[~members]))
+    found, control = len(np.unique(subjects[hits & members])), len(np.unique(subjects[hits & ~members]))
+    share = held_out / (trained + held_out)
+    most = nbinom.ppf(1 - error, control + 1, share)
+    fewest = nbinom.ppf(error, control, share) if control else 0
+    rows_each = (hits & members).sum() / found if found else 1
+    beyond = found - np.array([control * trained / held_out, most, fewest])
+    return Estimate(*np.clip(beyond * rows_each / members.sum(), -1, 1).tolist())
 
 
 def area_under_curve(scores: Floats, positive: Flags) -> float:

@@ -1,19 +1,20 @@
 """Membership inference: can someone who knows a person's rows tell whether the generator learned from them?"""
 
 import numpy as np
+from scipy.stats import rankdata
 
 from xgen_core.metrics.estimates import Estimate, area_under_curve, auc_estimate
-from xgen_core.metrics.exposure import Exposure
+from xgen_core.metrics.matches import ANY, Matches
+from xgen_core.metrics.rows import Population
 
 
-def membership(exposure: Exposure) -> Estimate:
+def membership(population: Population, matches: Matches) -> Estimate:
     """The AUC, over subjects, of guessing "member" where synthetic rows come unusually close.
 
-    Closeness is relative to the nearest other person's row. Plain distance would mostly measure how common a row is.
+    Closeness is the lead over the best match among other people. Plain distance would measure how common a row is.
     """
-    total = exposure.to_synthetic + exposure.to_others
-    closeness = np.divide(exposure.to_others, total, out=np.full(len(total), 0.5), where=total > 0)
-    _, first_rows, subjects = np.unique(exposure.subjects, return_index=True, return_inverse=True)
+    closeness = rankdata(matches.synthetic[:, ANY])
+    _, first_rows, subjects = np.unique(population.rows.subjects, return_index=True, return_inverse=True)
     scores = np.bincount(subjects, weights=closeness) / np.bincount(subjects)
-    members = exposure.members[first_rows]
+    members = population.members[first_rows]
     return auc_estimate(area_under_curve(scores, members), int(members.sum()), int((~members).sum()))

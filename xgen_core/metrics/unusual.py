@@ -1,0 +1,54 @@
+"""The subjects who stand out most, and so have most to lose from a copy."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from xgen_core.metrics.neighbours import Gower
+from xgen_core.metrics.rows import Population, sample_rows
+from xgen_core.tables.encoded import Encoded, Floats, Integers
+
+MAX_LANDMARKS = 5_000
+UNUSUAL_SHARE, FEWEST_UNUSUAL = 0.02, 150
+
+
+def unusual_circles(population: Population, *, seed: int, n_jobs: int | None = None) -> list[Integers]:
+    """The most unusual row of each of the most unusual subjects, in the same proportion from train and holdout.
+
+    The first circle is narrow, so that chance hits can't drown a few copies. A large table gets a wider one too.
+
+    People stand out in three ways, and a row ranks by the strongest: far from everyone else, extreme in a few numbers,
+    or rare in many values at once. Gower distance alone misses the last two, because it weighs all labels alike, and
+    one of them as much as a number's whole range.
+    """
+    rng = np.random.default_rng(seed)
+    rows = population.rows
+    gower = Gower.fit(rows)
+    isolation, _ = gower.nearest(rows, sample_rows(rows, MAX_LANDMARKS, rng), other_subjects=True, n_jobs=n_jobs)
+    unusualness = rankdata([isolation, _extremeness(rows), _rarity(rows)], "min", axis=1).max(axis=0)
+    ranked = np.lexsort((rng.random(len(rows)), -unusualness))
+    ranked = ranked[np.sort(np.unique(rows.subjects[ranked], return_index=True)[1])]
+    shares = sorted({FEWEST_UNUSUAL / len(ranked), max(FEWEST_UNUSUAL / len(ranked), UNUSUAL_SHARE)})
+    sides = ranked[population.members[ranked]], ranked[~population.members[ranked]]
+    return [np.concatenate([side[: int(np.ceil(share * len(side)))] for side in sides]) for share in shares]
+
+
+def _rarity(rows: Encoded) -> Floats:
+    """Minus the log of the share of rows with the same label, or with a number as far out, summed over features."""
+    total = np.zeros(len(rows))
+    for feature, values in zip(rows.features, rows.values, strict=True):
+        distinct, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+        if not feature.categorical:
+            known = counts[~np.isnan(distinct)]
+            counts[: len(known)] = np.minimum(known.cumsum(), known[::-1].cumsum()[::-1])
+        total -= np.log(counts / len(rows))[inverse]
+    return total
+
+
+def _extremeness(rows: Encoded) -> Floats:
+    """Each row's squared standard scores, summed over its numbers."""
+    total = np.zeros(len(rows))
+    for feature, values in zip(rows.features, rows.values, strict=True):
+        known = values[~np.isnan(values)]
+        if not feature.categorical and len(known) and known.std() > 0:
+            total += np.nan_to_num((values - known.mean()) / known.std()) ** 2
+    return total
