@@ -71,3 +71,21 @@ def test_the_paper_recipe_learns_and_does_not_protect():
     made = XGenBoostAR.paper(random_state=0).fit(real).sample(20_000)
     np.testing.assert_allclose(made.groupby("sex")["height"].mean(), [163, 177], atol=0.7)
     assert "tropical" in set(made["ward"])
+
+
+@pytest.mark.parametrize("rows_each", [1, 60])
+def test_no_line_holds_one_persons_value_where_its_input_is_null(rows_each):
+    rng = np.random.default_rng(0)
+    person = np.concatenate([np.arange(1000), 1000 + np.arange(60) // rows_each])
+    net = rng.uniform(10, 500, 1060).round(2)
+    net[1000] = 333.33
+    gross = np.where(person < 1000, (net + 7).round(2), net[person])
+    real = pd.DataFrame({"person": person, "net": np.where(person < 1000, net, np.nan), "gross": gross})
+    model = XGenBoostAR(random_state=0).fit(real, subject="person")
+    made = model.sample(20_000)
+    assert made.loc[made["net"].isna(), "gross"].value_counts(normalize=True).max() < 0.05
+    assert np.isclose(made["gross"], made["net"] + 7)[made["net"].notna()].mean() > 0.98
+    link = model.generator_.links[-1]
+    for line in [link.guess, *link.formulas]:
+        stored = line.intercept + line.slopes @ line.fills + line.offsets[:, 255].sum()
+        assert np.abs((np.exp(stored) if line.logarithmic else stored) - gross[1000:]).min() > 0.005

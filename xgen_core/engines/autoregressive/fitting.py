@@ -11,6 +11,7 @@ from xgen_core.engines.autoregressive.regressions import Regressions
 from xgen_core.engines.bins import Binning, NumberBins, bin_features
 from xgen_core.engines.forest import MISSING, Forest, join
 from xgen_core.tables.encoded import Encoded, Integers
+from xgen_core.tables.protection import People
 from xgen_core.threads import map_in_threads
 
 _FEWEST_BINS_CORRECTED = 12
@@ -19,7 +20,7 @@ _FEWEST_BINS_CORRECTED = 12
 def fit_chain(table: Encoded, min_count: int, capacity: float, seed: int, n_jobs: int | None) -> Chain:
     binnings = bin_features(table, min_count, ordered_label_bins, n_jobs)
     rows = Rows.of(table, binnings)
-    regressions = Regressions(rows)
+    regressions = Regressions(rows, People(table.subjects, min_count, repeated=True))
 
     def fit_link(slot: int) -> Link:
         binning, bins = binnings[slot], rows.bins.copy()

@@ -37,7 +37,8 @@ def find_formulas(regressions: Regressions, slot: int, guess: Line) -> list[Line
     candidates = [_repeat_of(earlier) for earlier in repeats if not rows.features[earlier].categorical]
     if _is_close(guess, rows, slot, open_rows):
         scales = (False, True) if rows.features[slot].low > 0 else (False,)
-        candidates += [regressions.fit(slot, logarithmic, open_rows, np.median) for logarithmic in scales]
+        fitted = (regressions.fit(slot, logarithmic, open_rows, np.median) for logarithmic in scales)
+        candidates += [_without_rare_offsets(formula, regressions, slot) for formula in fitted]
 
     hits = [follows(formula, rows, slot) for formula in candidates]
     found: list[Line] = []
@@ -45,10 +46,23 @@ def find_formulas(regressions: Regressions, slot: int, guess: Line) -> list[Line
         best = int(np.argmax([np.count_nonzero(hit & open_rows) for hit in hits]))
         formula, hit = candidates.pop(best), hits.pop(best) & open_rows
         by_chance = min(chance[open_rows].sum() * _LEAST_LIFT, open_rows.sum() * 0.9)
-        if hit.sum() >= max(least, by_chance):
+        if hit.sum() >= max(least, by_chance) and regressions.people.enough(hit):
             found.append(formula)
             open_rows = open_rows & ~hit
     return found[::-1]
+
+
+def _without_rare_offsets(formula: Line, regressions: Regressions, slot: int) -> Line:
+    """Where a formula doesn't hold, as for a null input, a robust fit settles on one person's value. That must go."""
+    hit = follows(formula, regressions.rows, slot)
+    people, intercept, offsets = regressions.people.take(hit), formula.intercept, formula.offsets.copy()
+    for by_bin, source in zip(offsets, formula.binned, strict=True):
+        distinct, codes = np.unique(by_bin, return_inverse=True)
+        holders = people.holders(codes[regressions.rows.bins[hit, source]], len(distinct))
+        usual = distinct[holders.argmax()]
+        by_bin[:] = np.where(holders[codes] >= people.min_count, by_bin - usual, 0)
+        intercept += float(usual)
+    return formula._replace(intercept=intercept, offsets=offsets)
 
 
 def _is_close(guess: Line, rows: Rows, slot: int, among: NDArray[np.bool_]) -> bool:

@@ -1,6 +1,7 @@
 """Fits a line for every number on the features before it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from xgen_core.engines.autoregressive.chain import Rows
 from xgen_core.engines.autoregressive.lines import Line
 from xgen_core.engines.forest import MISSING
 from xgen_core.tables.encoded import Floats, Integers
+from xgen_core.tables.protection import People
 
 _ROWS = 8192
 _ROBUST_ROWS = 3000
@@ -31,15 +33,18 @@ class _Design(NamedTuple):
 class Regressions:
     """Works on a sample of the rows, and from one Gram matrix on each scale."""
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows.every(-(-len(rows.bins) // _ROWS))
+    def __init__(self, rows: Rows, people: People) -> None:
+        stride = -(-len(rows.bins) // _ROWS)
+        self.rows, self.people = rows.every(stride), replace(people, subjects=people.subjects[::stride])
         terms = [(slot, flag) for slot in range(len(rows.features)) for flag in self._flags(slot)]
         self._slots, self._flagged = np.array(terms, np.int64).reshape(-1, 2).T
         self._designs = [self._design(scaled) for scaled in (self.rows.values, self.rows.logs)]
 
     def _flags(self, slot: int) -> list[int]:
         """A slot's terms: each is a bin to flag, or -1 for its number."""
-        counts = np.bincount(self.rows.bins[:, slot], minlength=256)
+        bins = self.rows.bins[:, slot].astype(np.int64)
+        # A bin's offset gives away the values in its rows, unless enough people hold them.
+        counts = np.bincount(bins, minlength=256) * (self.people.holders(bins, 256) >= self.people.min_count)
         if not self.rows.features[slot].categorical:
             return [-1, MISSING] if counts[MISSING] >= _FEWEST_ROWS else [-1]
         return [int(at) for at in np.argsort(-counts, kind="stable")[1:_LABELS] if counts[at] >= _FEWEST_ROWS]
