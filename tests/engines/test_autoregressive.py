@@ -73,11 +73,11 @@ def test_the_paper_recipe_learns_and_does_not_protect():
     assert "tropical" in set(made["ward"])
 
 
-@pytest.mark.parametrize("rows_each", [1, 60])
-def test_no_line_holds_one_persons_value_where_its_input_is_null(rows_each):
+@pytest.mark.parametrize(("others", "own_rows"), [(59, 1), (0, 60), (8, 200)])
+def test_no_line_holds_one_persons_value_where_its_input_is_null(others, own_rows):
     rng = np.random.default_rng(0)
-    person = np.concatenate([np.arange(1000), 1000 + np.arange(60) // rows_each])
-    net = rng.uniform(10, 500, 1060).round(2)
+    person = np.concatenate([np.arange(1001 + others), np.full(own_rows - 1, 1000)])
+    net = rng.uniform(10, 500, len(person)).round(2)
     net[1000] = 333.33
     gross = np.where(person < 1000, (net + 7).round(2), net[person])
     real = pd.DataFrame({"person": person, "net": np.where(person < 1000, net, np.nan), "gross": gross})

@@ -70,7 +70,11 @@ class Regressions:
         def miss(line: Line) -> float:
             return float(np.log1p(np.abs(self.rows.guessed_bins(line, edges, slot) - bins.astype(int)))[known].mean())
 
-        return min((self.fit(slot, logarithmic, known, np.mean) for logarithmic in (False, True)), key=miss)
+        line = min((self.fit(slot, logarithmic, known, np.mean) for logarithmic in (False, True)), key=miss)
+        # The offset for a null input can settle on one person's value, so it is made coarse.
+        grain = self._designs[line.logarithmic].spreads[np.searchsorted(self._slots, slot)] / 4
+        line.offsets[:, MISSING] = np.round(line.offsets[:, MISSING] / grain) * grain
+        return line
 
     def fit(self, slot: int, logarithmic: bool, rows: NDArray[np.bool_], typical: Callable[[Floats], float]) -> Line:
         """`typical` measures the errors, against which outliers are weighted down."""
