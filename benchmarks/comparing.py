@@ -31,7 +31,13 @@ def compare(
                     synthetic = fitted.sample(len(table.frame))
                 figures = {"fit_s": fitting.seconds, "sample_s": sampling.seconds}
                 runs.append(
-                    (table, model, seed, synthetic, figures | {"peak_mb": max(fitting.peak_mb, sampling.peak_mb)})
+                    (
+                        table,
+                        model,
+                        seed,
+                        synthetic,
+                        figures | {"added_mb": max(fitting.peak_mb, sampling.peak_mb) - fitting.start_mb},
+                    )
                 )
     print("Timed. Scoring.", file=sys.stderr)
     rows = [

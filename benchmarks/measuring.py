@@ -12,6 +12,7 @@ import psutil
 
 @dataclass
 class Cost:
+    start_mb: float
     seconds: float = 0.0
     peak_mb: float = 0.0
 
@@ -19,7 +20,8 @@ class Cost:
 @contextmanager
 def measured() -> Iterator[Cost]:
     """The peak is of the whole process's resident memory, read 50 times a second."""
-    cost, done, process = Cost(), threading.Event(), psutil.Process()
+    done, process = threading.Event(), psutil.Process()
+    cost = Cost(process.memory_info().rss / 1e6)
 
     def watch() -> None:
         while True:

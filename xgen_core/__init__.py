@@ -5,6 +5,7 @@ from typing import Any
 
 _HOMES = {
     "XGenBoostAR": "xgen_core.engines.autoregressive.model",
+    "XGenBoostDF": "xgen_core.engines.diffusion.model",
     "evaluate": "xgen_core.gate.evaluation",
     "load": "xgen_core.engines.loading",
     "InputError": "xgen_core.errors",

@@ -9,7 +9,7 @@ from xgen_core import XGenBoostAR
 
 
 def synthetic_copy(frame, **given):
-    return XGenBoostAR(random_state=0, **given).fit(frame).sample(20_000)
+    return XGenBoostAR(random_state=0, **given).fit(frame).sample(100_000)
 
 
 @pytest.fixture(scope="module")

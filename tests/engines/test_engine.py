@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,14 @@ from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 
 from tests.engines.made_up import clinic
-from xgen_core import InputError, XGenBoostAR, load
+from xgen_core import InputError, XGenBoostAR, XGenBoostDF, load
 from xgen_core.engines import base
 
-ENGINES = {"ar": XGenBoostAR, "ar paper": lambda **given: XGenBoostAR(recipe="paper", **given)}
+ENGINES = {
+    "ar": XGenBoostAR,
+    "ar paper": partial(XGenBoostAR, recipe="paper"),
+    "diffusion": partial(XGenBoostDF, steps=3),
+}
 SEED = 0xC0FFEE_D00D_FEED
 
 
@@ -124,3 +129,22 @@ def test_files_that_are_not_models_are_refused(tmp_path):
         archive.writestr("model.json", json.dumps({"version": 99}))
     with pytest.raises(InputError, match="Upgrade xgen"):
         load(tmp_path / "newer.xgen")
+
+
+@pytest.mark.parametrize("engine", [XGenBoostAR, XGenBoostDF])
+def test_a_column_that_another_fixes_always_agrees_with_it(engine):
+    rng = np.random.default_rng(0)
+    towns = rng.integers(0, 150, 3000)
+    counties = rng.integers(0, 40, 150)[towns]
+    frame = pd.DataFrame({"county": counties.astype(str), "town": towns.astype(str), "tax": towns * 7 % 31 / 4})
+    frame["sparse"] = np.where(rng.random(3000) < 0.03, "yes", "no")
+    sample = engine(random_state=0).fit(frame, categorical=["county", "town"]).sample(3000)
+    assert len(sample.merge(frame[["county", "town", "tax"]].drop_duplicates())) == len(sample)
+    assert (sample["sparse"] == "yes").mean() == pytest.approx(0.03, abs=0.015)
+
+
+def test_a_subject_with_many_rows_weighs_no_more_than_others(engine):
+    people = np.concatenate([np.repeat(np.arange(200), 2), np.full(400, 200)])
+    amounts = np.where(people == 200, 333.33, np.random.default_rng(0).uniform(0, 1000, 800).round(2))
+    model = engine(random_state=0).fit(pd.DataFrame({"person": people, "amount": amounts}), subject="person")
+    assert model.sample(2000)["amount"].between(320, 350).mean() < 0.08

@@ -12,6 +12,7 @@ from pydantic import Field
 from sklearn.base import BaseEstimator
 from threadpoolctl import ThreadpoolController
 
+from xgen_core.engines.lookups import find_lookups, look_up, without_fixed
 from xgen_core.engines.model_file import write_model
 from xgen_core.engines.noise import Keys, row_keys
 from xgen_core.errors import InputError
@@ -19,6 +20,7 @@ from xgen_core.settings import Settings, validated
 from xgen_core.tables.encoded import Encoded, Feature, Floats
 from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.protection import People, without_excess_rows
 from xgen_core.tables.schema import infer_schema
 from xgen_core.tables.writers import write_table
 from xgen_core.threads import map_in_threads
@@ -45,9 +47,15 @@ class EngineSettings(Settings):
 
 class Engine(BaseEstimator):  # type: ignore[misc]
     settings: ClassVar[type[EngineSettings]] = EngineSettings
+    recipe: str
     min_count: int
     random_state: int | None
     n_jobs: int | None
+
+    @classmethod
+    def paper(cls, **parameters: Any) -> Self:
+        """The published recipe, which protects nothing."""
+        return cls(**{"recipe": "paper", "min_count": 1, **parameters})
 
     def _learn(self, table: Encoded, seed: int) -> Generator:
         raise NotImplementedError
@@ -76,9 +84,11 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         """Learns from rows that `preparation` has already protected and encoded."""
         validated(self.settings, self.get_params(), type(self).__name__)
         self.preparation_ = preparation
+        table = without_excess_rows(table, self.min_count)
+        self.lookups_ = [] if self.recipe == "paper" else find_lookups(table, People.in_table(table, self.min_count))
         # Sums in a threaded BLAS would depend on the thread count.
         with ThreadpoolController().limit(limits=1):
-            self.generator_ = self._learn(table, int(_keys(self.random_state, "fit")[0]))
+            self.generator_ = self._learn(without_fixed(table, self.lookups_), int(_keys(self.random_state, "fit")[0]))
         return self
 
     def sample(self, n: int, random_state: int | None = None) -> pd.DataFrame:
@@ -107,13 +117,14 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         if not count or not features:
             return np.zeros((len(features), count))
         blocks = np.array_split(keys, 2 * -(-count // (2 * _BLOCK_ROWS)) if count > 512 else 1)
-        return np.hstack(map_in_threads(lambda block: self.generator_.draw(features, block), blocks, self.n_jobs))
+        drawn = map_in_threads(lambda block: self.generator_.draw(features, block), blocks, self.n_jobs)
+        return look_up(self.lookups_, np.hstack(drawn))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the model, readable by its owner only. It holds no seed, and no value that protection held back."""
         self._require_fitted()
         parameters = self.get_params() | {"random_state": None, "n_jobs": None}
-        write_model(Path(path), type(self).__name__, parameters, self.preparation_, self.generator_)
+        write_model(Path(path), type(self).__name__, parameters, self.preparation_, [self.generator_, self.lookups_])
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "generator_"):

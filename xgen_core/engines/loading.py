@@ -9,13 +9,23 @@ from xgen_core.engines.autoregressive.meta_tree import MetaTree
 from xgen_core.engines.autoregressive.model import XGenBoostAR
 from xgen_core.engines.base import Engine
 from xgen_core.engines.bins import LabelBins, NumberBins
+from xgen_core.engines.diffusion.denoiser import Denoiser
+from xgen_core.engines.diffusion.mixture import Identity, Mixture
+from xgen_core.engines.diffusion.model import XGenBoostDF
+from xgen_core.engines.diffusion.process import Process
+from xgen_core.engines.diffusion.space import Space
 from xgen_core.engines.forest import Forest
+from xgen_core.engines.lookups import Lookup
 from xgen_core.engines.marginal import Marginal
 from xgen_core.engines.model_file import read_model
 from xgen_core.errors import InputError
 
-_ENGINES = {engine.__name__: engine for engine in (XGenBoostAR,)}
-_PARTS = (Chain, Link, Line, MetaTree, LabelBins, NumberBins, Forest, Marginal)
+_ENGINES = {engine.__name__: engine for engine in (XGenBoostAR, XGenBoostDF)}
+_PARTS = (
+    *(LabelBins, NumberBins, Forest, Marginal, Lookup, Line),
+    *(Chain, Link, MetaTree),
+    *(Mixture, Identity, Process, Space, Denoiser),
+)
 
 
 def load(path: str | PathLike[str]) -> Engine:
@@ -24,5 +34,5 @@ def load(path: str | PathLike[str]) -> Engine:
     if saved.engine not in _ENGINES:
         raise InputError(f"{path}: this xgen doesn't have the model's engine. Upgrade xgen.")
     model: Engine = _ENGINES[saved.engine](**saved.parameters)
-    model.preparation_, model.generator_ = saved.preparation, saved.generator
+    model.preparation_, (model.generator_, model.lookups_) = saved.preparation, saved.generator
     return model

@@ -32,6 +32,15 @@ def row_keys(key: np.uint64, first_row: int, count: int) -> Keys:
 
 
 @kernel
+def subkeys(keys: Keys, counter: int) -> Keys:
+    """New keys for one purpose, whose draws are independent of those for any other."""
+    derived = np.empty_like(keys)
+    for row in range(len(keys)):
+        derived[row] = scramble(keys[row] ^ np.uint64(0xD1B54A32D192ED03), counter)
+    return derived
+
+
+@kernel
 def uniforms(keys: Keys, counter: int) -> Floats:
     """One draw for each row, strictly between 0 and 1."""
     draws = np.empty(len(keys))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from xgen_core.tables.encoded import Integers
+from xgen_core.tables.encoded import Encoded, Integers
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[Any]
@@ -35,6 +35,10 @@ class People:
         codes, known = pd.factorize(subject)
         subjects = np.where(codes < 0, len(known) + np.cumsum(codes < 0) - 1, codes).astype(np.int64)
         return cls(subjects, min_count, repeated=bool(subjects.max(initial=0) + 1 < rows))
+
+    @classmethod
+    def in_table(cls, table: Encoded, min_count: int) -> "People":
+        return cls(table.subjects, min_count, repeated=bool(np.bincount(table.subjects, minlength=1).max() > 1))
 
     def take(self, rows: Mask) -> "People":
         return self if rows.all() else People(self.subjects[rows], self.min_count, self.repeated)
@@ -69,6 +73,16 @@ class Spread:
 
     def mirrored(self) -> "Spread":
         return Spread(-self.values[::-1], self.rows[::-1], self.holders[::-1])
+
+
+def without_excess_rows(table: Encoded, min_count: int) -> Encoded:
+    """No subject keeps more rows than the `min_count`-th heaviest has, or a model would take their shape alone."""
+    rows = np.bincount(table.subjects)
+    most = np.partition(rows, -min(min_count, len(rows)))[-min(min_count, len(rows))].clip(1)
+    if rows.max() <= most:
+        return table
+    turn = pd.Series(table.subjects).groupby(table.subjects).cumcount().to_numpy()
+    return table.take(turn * most % rows[table.subjects] < most)
 
 
 def extremes(values: Numbers, people: People) -> tuple[Any, Any]:

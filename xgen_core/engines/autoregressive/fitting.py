@@ -20,7 +20,7 @@ _FEWEST_BINS_CORRECTED = 12
 def fit_chain(table: Encoded, min_count: int, capacity: float, seed: int, n_jobs: int | None) -> Chain:
     binnings = bin_features(table, min_count, ordered_label_bins, n_jobs)
     rows = Rows.of(table, binnings)
-    regressions = Regressions(rows, People(table.subjects, min_count, repeated=True))
+    regressions = Regressions(rows, People.in_table(table, min_count))
 
     def fit_link(slot: int) -> Link:
         binning, bins = binnings[slot], rows.bins.copy()

@@ -1,6 +1,6 @@
 """The autoregressive engine's public face."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from xgen_core.engines.autoregressive.chain import Chain
 from xgen_core.engines.autoregressive.fitting import fit_chain
@@ -30,11 +30,6 @@ class XGenBoostAR(Engine):
         self.min_count = min_count
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    @classmethod
-    def paper(cls, *, random_state: int | None = None, n_jobs: int | None = None) -> Self:
-        """The published recipe, which protects nothing."""
-        return cls(recipe="paper", min_count=1, random_state=random_state, n_jobs=n_jobs)
 
     def _learn(self, table: Encoded, seed: int) -> Chain:
         if self.recipe == "paper":
