@@ -1,7 +1,7 @@
 """Runs generators side by side on the same splits."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,15 @@ Fit = Callable[[Table, pd.DataFrame, int], Any]
 
 
 def compare(
-    tables: list[Table], fits: Mapping[str, Fit], seeds: Mapping[str, int], neural: bool = False
+    tables: list[Table],
+    fits: Mapping[str, Fit],
+    seeds: Mapping[str, int],
+    neural: bool = False,
+    warm: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Mean figures by model and table. All timing comes before any scoring, whose threads would disturb it."""
-    for fit in fits.values():
-        fit(tables[0], tables[0].frame.sample(60, random_state=0), 0).sample(10)
+    for model in warm or fits:
+        fits[model](tables[0], tables[0].frame.sample(60, random_state=0), 0).sample(10)
     runs = []
     for table in tables:
         for model, fit in fits.items():
@@ -29,7 +33,7 @@ def compare(
                     fitted = fit(table, train, seed)
                 with measured() as sampling:
                     synthetic = fitted.sample(len(table.frame))
-                figures = {"fit_s": fitting.seconds, "sample_s": sampling.seconds}
+                figures = {"fit_s": fitting.seconds, "fit_cpu_s": fitting.cpu_seconds, "sample_s": sampling.seconds}
                 runs.append(
                     (
                         table,

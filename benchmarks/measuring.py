@@ -14,6 +14,7 @@ import psutil
 class Cost:
     start_mb: float
     seconds: float = 0.0
+    cpu_seconds: float = 0.0
     peak_mb: float = 0.0
 
 
@@ -31,11 +32,11 @@ def measured() -> Iterator[Cost]:
 
     watcher = threading.Thread(target=watch)
     watcher.start()
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     try:
         yield cost
     finally:
-        cost.seconds = time.perf_counter() - start
+        cost.seconds, cost.cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
         done.set()
         watcher.join()
 

@@ -81,3 +81,10 @@ def test_check_passes_fresh_rows_and_blocks_the_real_ones(source, tmp_path):
 def test_check_names_a_misspelt_target(source):
     words = ("check", source, "--train", source, "--holdout", source, "--target", "smokr")
     assert 'Did you mean "smoker"?' in xgen(*words, expect=2).err
+
+
+def test_synth_keeps_to_conditions(source, tmp_path):
+    ward = clinic()["ward"].mode()[0]
+    xgen("synth", source, "-o", tmp_path / "out.csv", "--rows", 50, "--where", f"ward={ward}", "--where", "age>60")
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert (len(written), set(written["ward"]), written["age"].min() > 60) == (50, {ward}, True)

@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+import csv
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
@@ -34,6 +37,41 @@ ColumnsOption = Annotated[
         help="Declare a column's kind, as in zip=category or born=date:%d/%m/%Y. May be repeated.",
     ),
 ]
+WhereOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        metavar="CONDITION",
+        help="Only rows with sex=F, ward=heart,skin, age=18..65, age>=65 or, for null, died=. May be repeated.",
+    ),
+]
+
+
+def parsed_conditions(conditions: list[str] | None) -> dict[str, Any]:
+    """What the `--where` options ask for. Values are parted by commas, and quoted as in CSV.
+
+    >>> parsed_conditions(['income=">50K, or so",low', "age>17", "age<=65", "born=2001..", "died="])
+    {'income': ['>50K, or so', 'low'], 'age': over 17 and at most 65, 'born': at least 2001, 'died': [None]}
+    """
+    from xgen_core.tables.conditions import Range
+
+    where: dict[str, Any] = {}
+    for condition in conditions or ():
+        if not (match := re.fullmatch(r"\s*([^=<>!]+?)\s*(<=|>=|==?|<|>)\s*(.*?)\s*", condition)):
+            raise InputError(f"--where {condition}: this is not a condition. Write it like sex=F or age>=65.")
+        name, sign, value = match.groups()
+        so_far = where.get(name, Range())
+        end = "low" if ">" in sign else "high"
+        if name in where and ("=" in sign[0] or not isinstance(so_far, Range) or getattr(so_far, end) is not None):
+            raise InputError(f"--where {condition}: this column already has a condition. Part values by commas.")
+        if "=" not in sign[0]:
+            where[name] = replace(so_far, **{end: value, f"with_{end}": "=" in sign})
+        elif ".." in value and '"' not in value:
+            low, _, high = value.partition("..")
+            where[name] = Range(low.strip() or None, high.strip() or None)
+        else:
+            where[name] = [part or None for part in next(csv.reader([value], skipinitialspace=True))] or [None]
+    return where
 
 
 def declared_columns(declarations: list[str] | None) -> dict[str, "ColumnOptions"]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -20,6 +20,8 @@ def synth(
     output: Annotated[Path, typer.Option("--output", "-o", help="The .csv or .parquet file to write.")],
     rows: Annotated[int | None, typer.Option(min=1, help="How many rows. Default: as many as the source.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes the output repeatable. Keep it secret.")] = None,
+    where: options.WhereOption = None,
+    engine: Annotated[Literal["ar", "diffusion"], typer.Option(help="Diffusion suits small tables.")] = "ar",
     subject: options.SubjectOption = None,
     columns: options.ColumnsOption = None,
     table: options.TableOption = None,
@@ -33,24 +35,25 @@ def synth(
 
     if rows and rows > MAX_ROWS:
         raise InputError(f"--rows: is over the limit of {MAX_ROWS:,}. Ask for fewer.")
-    where = name_source(source, Path(), table=table, query=query, sheet=sheet)
-    _refuse_to_overwrite(output, [Path(where.path)] if where.path else [])
+    named = name_source(source, Path(), table=table, query=query, sheet=sheet)
+    _refuse_to_overwrite(output, [Path(named.path)] if named.path else [])
 
     with terminal.showing_steps() as steps, options.hinting_at_column():
         steps.begin("read")
-        from xgen_core.engines.autoregressive.model import XGenBoostAR
+        from xgen_core.engines.loading import ENGINES
         from xgen_core.release.sources import read_source
         from xgen_core.tables.writers import check_output_path, write_table
 
         check_output_path(output)
-        frame = read_source(where, Path.cwd())
+        conditions = options.parsed_conditions(where)
+        frame = read_source(named, Path.cwd())
         rows = rows or len(frame)
         steps.begin("train")
-        model = XGenBoostAR(random_state=seed, n_jobs=jobs)
+        model = ENGINES[engine](random_state=seed, n_jobs=jobs)
         model.fit(frame, subject=subject, columns=options.declared_columns(columns))
         del frame
         advance = steps.begin("sample", total=rows)
-        written = write_table(_counted(model.sample_batches(rows, random_state=seed), advance), [output])
+        written = write_table(_counted(model.sample_batches(rows, seed, where=conditions), advance), [output])
 
     for line in _what_protection_did(model.preparation_):
         terminal.note(line)

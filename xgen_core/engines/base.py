@@ -1,6 +1,6 @@
 """What every engine does the same way: prepare a frame, sample in batches, and save."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -12,27 +12,35 @@ from pydantic import Field
 from sklearn.base import BaseEstimator
 from threadpoolctl import ThreadpoolController
 
+from xgen_core.engines.imputation import fill_gaps, merged
 from xgen_core.engines.lookups import find_lookups, look_up, without_fixed
 from xgen_core.engines.model_file import write_model
 from xgen_core.engines.noise import Keys, row_keys
+from xgen_core.engines.sampling import batches
 from xgen_core.errors import InputError
 from xgen_core.settings import Settings, validated
+from xgen_core.tables.conditions import conditions_of
 from xgen_core.tables.encoded import Encoded, Feature, Floats
 from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
-from xgen_core.tables.protection import People, without_excess_rows
-from xgen_core.tables.schema import infer_schema
+from xgen_core.tables.protection import Mask, People, without_excess_rows
+from xgen_core.tables.schema import columns_by_name, infer_schema
+from xgen_core.tables.shares import strata_of
 from xgen_core.tables.writers import write_table
 from xgen_core.threads import map_in_threads
 
 _BLOCK_ROWS = 4096
 _BATCH_CELLS = 2**21
 
+Where = Mapping[Any, Any] | None
+
 
 class Generator(Protocol):
     """An engine's learned state. A row's values depend on its key alone."""
 
     def draw(self, features: tuple[Feature, ...], keys: Keys) -> Floats: ...
+
+    def complete(self, features: tuple[Feature, ...], values: Floats, gaps: Mask, keys: Keys) -> Floats: ...
 
 
 class EngineSettings(Settings):
@@ -91,34 +99,80 @@ class Engine(BaseEstimator):  # type: ignore[misc]
             self.generator_ = self._learn(without_fixed(table, self.lookups_), int(_keys(self.random_state, "fit")[0]))
         return self
 
-    def sample(self, n: int, random_state: int | None = None) -> pd.DataFrame:
-        """`n` new rows with the source's columns, order and dtypes. Without a seed, the model's own is used."""
-        batches = list(self.sample_batches(n, random_state))
-        return batches[0] if len(batches) == 1 else pd.concat(batches, ignore_index=True)
+    def sample(
+        self, n: int, random_state: int | None = None, *, where: Where = None, shares: Where = None
+    ) -> pd.DataFrame:
+        """`n` new rows with the source's columns, order and dtypes. Without a seed, the model's own is used.
 
-    def sample_to(self, path: str | PathLike[str], n: int, random_state: int | None = None) -> None:
+        `where` gives columns a value, a list of values or a range: `{"sex": "F", "age": (65, None)}`. `shares` sets the
+        mix of one column: `{"income": "balanced"}`, or `{"income": {"high": 0.4}}`.
+        """
+        frames = list(self.sample_batches(n, random_state, where=where, shares=shares))
+        return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+
+    def sample_to(
+        self,
+        path: str | PathLike[str],
+        n: int,
+        random_state: int | None = None,
+        *,
+        where: Where = None,
+        shares: Where = None,
+    ) -> None:
         """Streams the rows of `sample` to a Parquet or CSV file, in memory that doesn't grow with `n`."""
-        write_table(self.sample_batches(n, random_state), [Path(path)])
+        write_table(self.sample_batches(n, random_state, where=where, shares=shares), [Path(path)])
 
-    def sample_batches(self, n: int, random_state: int | None = None) -> Iterator[pd.DataFrame]:
+    def sample_batches(
+        self, n: int, random_state: int | None = None, *, where: Where = None, shares: Where = None
+    ) -> Iterator[pd.DataFrame]:
         """The rows of `sample`, a batch at a time."""
         self._require_fitted()
         if not isinstance(n, Integral) or n < 0:
             raise InputError("sample: the number of rows must be a whole number, 0 or more.")
+        preparation = self.preparation_
         key, decoding = _keys(self.random_state if random_state is None else random_state, "sample")
-        size = max(_BATCH_CELLS // max(len(self.preparation_.features), 16), _BLOCK_ROWS)
-        return (
-            self.preparation_.decode(self._draw(key, first, min(size, n - first)), first_row=first, seed=int(decoding))
-            for first in range(0, max(n, 1), size)
+        size = max(_BATCH_CELLS // max(len(preparation.features), 16), _BLOCK_ROWS)
+        drawn = batches(self._draw, key, n, size, conditions_of(preparation, where), strata_of(preparation, shares))
+        return (preparation.decode(values, first_row=first, seed=int(decoding)) for first, values in drawn)
+
+    def impute(self, frame: pd.DataFrame, random_state: int | None = None) -> pd.DataFrame:
+        """A copy of `frame` with each null drawn given the rest of its row. Other seeds give other imputations.
+
+        Nulls stay in keys, personal details and free text, and in columns of which the model knows no value.
+        """
+        self._require_fitted()
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"impute: the table is a {type(frame).__name__}. Pass a pandas DataFrame.")
+        preparation, filled = self.preparation_, frame.copy()
+        gaps, features = preparation.gaps(frame), preparation.features
+        if not gaps.any():
+            return filled
+        keys = row_keys(_keys(self.random_state if random_state is None else random_state, "impute")[0], 0, len(frame))
+
+        def complete(values: Floats, hidden: Mask, keys: Keys) -> Floats:
+            return self._in_blocks(
+                lambda rows: self.generator_.complete(features, values[:, rows], hidden[:, rows], keys[rows]), len(keys)
+            )
+
+        values = fill_gaps(complete, self.lookups_, preparation.encode(frame).values, gaps, keys)
+        drawn = columns_by_name(preparation.decode(values))
+        wanting = {feature.column for feature, rows in zip(features, gaps, strict=True) if rows.any()}
+        for label, column in frame.items():
+            if str(label) in wanting:
+                filled[label] = merged(column, drawn[str(label)])
+        return filled
+
+    def _draw(self, keys: Keys) -> Floats:
+        features = self.preparation_.features
+        if not len(keys) or not features:
+            return np.zeros((len(features), len(keys)))
+        return look_up(
+            self.lookups_, self._in_blocks(lambda rows: self.generator_.draw(features, keys[rows]), len(keys))
         )
 
-    def _draw(self, key: np.uint64, first_row: int, count: int) -> Floats:
-        features, keys = self.preparation_.features, row_keys(key, first_row, count)
-        if not count or not features:
-            return np.zeros((len(features), count))
-        blocks = np.array_split(keys, 2 * -(-count // (2 * _BLOCK_ROWS)) if count > 512 else 1)
-        drawn = map_in_threads(lambda block: self.generator_.draw(features, block), blocks, self.n_jobs)
-        return look_up(self.lookups_, np.hstack(drawn))
+    def _in_blocks(self, work: Callable[[slice], Floats], count: int) -> Floats:
+        size = -(-count // (2 * -(-count // (2 * _BLOCK_ROWS)))) if count > 512 else count
+        return np.hstack(map_in_threads(work, (slice(at, at + size) for at in range(0, count, size)), self.n_jobs))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the model, readable by its owner only. It holds no seed, and no value that protection held back."""

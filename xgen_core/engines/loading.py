@@ -3,8 +3,9 @@
 from os import PathLike
 from pathlib import Path
 
-from xgen_core.engines.autoregressive.chain import Chain, Link
+from xgen_core.engines.autoregressive.chain import Chain
 from xgen_core.engines.autoregressive.lines import Line
+from xgen_core.engines.autoregressive.links import Link
 from xgen_core.engines.autoregressive.meta_tree import MetaTree
 from xgen_core.engines.autoregressive.model import XGenBoostAR
 from xgen_core.engines.base import Engine
@@ -20,7 +21,8 @@ from xgen_core.engines.marginal import Marginal
 from xgen_core.engines.model_file import read_model
 from xgen_core.errors import InputError
 
-_ENGINES = {engine.__name__: engine for engine in (XGenBoostAR, XGenBoostDF)}
+ENGINES: dict[str, type[Engine]] = {"ar": XGenBoostAR, "diffusion": XGenBoostDF}
+_ENGINES = {engine.__name__: engine for engine in ENGINES.values()}
 _PARTS = (
     *(LabelBins, NumberBins, Forest, Marginal, Lookup, Line),
     *(Chain, Link, MetaTree),

@@ -33,6 +33,7 @@ class Lookup(NamedTuple):
     keys: Floats  # in order, with infinity for null
     values: Floats
     rows: Integers
+    spared: bool  # so few rows have another key that the engine needn't learn the feature at all
 
     def find(self, values: Floats) -> tuple[Floats, NDArray[np.bool_]]:
         """What each row's key calls for, and whether it is listed."""
@@ -54,8 +55,8 @@ def look_up(lookups: Sequence[Lookup], values: Floats) -> Floats:
 
 
 def without_fixed(table: Encoded, lookups: Sequence[Lookup]) -> Encoded:
-    """The table with a constant, which costs an engine nothing, for each feature that is all but always looked up."""
-    spared = [lookup for lookup in lookups if lookup.rows.sum() >= _FULL_COVERAGE * len(table)]
+    """The table with a constant, which costs an engine nothing, for each feature that it is spared."""
+    spared = [lookup for lookup in lookups if lookup.spared]
     values = table.values.copy() if spared else table.values
     for lookup in spared:
         values[lookup.fixed] = lookup.values[lookup.rows.argmax()]
@@ -108,4 +109,5 @@ def _lookup(table: Encoded, key: int, fixed: int, people: People) -> Lookup | No
     exceptions = key_rows[pair_keys[listed]].sum() - covered
     if covered < _LEAST_COVERAGE * len(table) or varied < max(_FEWEST_VARIED_ROWS, exceptions / _MOST_EXCEPTIONS):
         return None
-    return Lookup(key, fixed, keys[pair_keys[listed]], values[pair_values[listed]], rows[listed])
+    spared = bool(covered >= _FULL_COVERAGE * len(table))
+    return Lookup(key, fixed, keys[pair_keys[listed]], values[pair_values[listed]], rows[listed], spared)

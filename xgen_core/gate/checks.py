@@ -58,11 +58,11 @@ def _membership(evidence: Evidence) -> Estimate:
 
 
 def _detection(evidence: Evidence) -> Estimate:
-    return detection(evidence.holdout, evidence.synthetic, seed=evidence.seed, n_jobs=evidence.n_jobs)
+    return detection(*evidence.alike(evidence.holdout), seed=evidence.seed, n_jobs=evidence.n_jobs)
 
 
 def _collapse(evidence: Evidence) -> Estimate:
-    return variety(evidence.population.rows, evidence.synthetic, seed=evidence.seed)
+    return variety(*evidence.alike(evidence.population.rows), seed=evidence.seed)
 
 
 _MEMORISED = (

@@ -12,6 +12,7 @@ from xgen_core.metrics.matches import Matches
 from xgen_core.metrics.rows import Population
 from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.shares import matched_rows, strata_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Evidence:
     suite: dict[str, Any] | None
     expected_rows: int | None
     target: str | None
+    shares: dict[str, Any] | None
     seed: int
     n_jobs: int | None
 
@@ -35,6 +37,13 @@ class Evidence:
         if not (len(self.train) and len(self.holdout) and len(self.frame)):
             raise InputError("the training, held-out and synthetic tables all need rows.")
         return self.preparation.encode(self.frame)
+
+    def alike(self, real: Encoded) -> tuple[Encoded, Encoded]:
+        """These real rows and the synthetic ones, cut to the same mix if the spec sets shares."""
+        if not (strata := strata_of(self.preparation, self.shares)):
+            return real, self.synthetic
+        real_rows, made_rows = matched_rows(strata, real, self.synthetic, self.seed)
+        return real.take(real_rows), self.synthetic.take(made_rows)
 
     @cached_property
     def population(self) -> Population:

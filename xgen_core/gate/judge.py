@@ -30,12 +30,13 @@ def judge(
     suite: dict[str, Any] | None,
     expected_rows: int | None,
     target: str | None = None,
+    shares: dict[str, Any] | None = None,
     seed: int,
     n_jobs: int | None = None,
 ) -> Verdict:
     """With no `suite`, one is drafted from the protected training rows."""
     frame = synthetic.reset_index(drop=True).rename(columns=str)
-    evidence = Evidence(table, preparation, train, holdout, frame, suite, expected_rows, target, seed, n_jobs)
+    evidence = Evidence(table, preparation, train, holdout, frame, suite, expected_rows, target, shares, seed, n_jobs)
     return Verdict(checks=[run_check(definition, evidence, limits) for definition in CHECKS])
 
 

@@ -49,11 +49,13 @@ def rows(evidence: Evidence) -> Outcome:
 
 def null_rates(evidence: Evidence) -> Outcome:
     """Most expectations skip nulls, so a column that had lost its values would pass them."""
-    real = protected_sample(evidence.preparation, evidence.train)
-    real_trials, made_trials = min(len(real), subject_count(evidence.train)), subject_count(evidence.synthetic)
+    train, synthetic = evidence.alike(evidence.train)
+    real = protected_sample(evidence.preparation, train)
+    made = protected_sample(evidence.preparation, synthetic) if evidence.shares else evidence.frame
+    real_trials, made_trials = min(len(real), subject_count(train)), min(len(made), subject_count(synthetic))
     findings = []
     for name in real.columns:
-        expected, found = float(real[name].isna().mean()), float(evidence.frame[name].isna().mean())
+        expected, found = float(real[name].isna().mean()), float(made[name].isna().mean())
         gap = difference(proportion(found, made_trials), proportion(expected, real_trials))
         close = gap.low <= NULL_RATE_TOLERANCE and gap.high >= -NULL_RATE_TOLERANCE
         findings.append(Finding(title=name, passed=close, note=f"{found:.0%} empty; {expected:.0%} in real rows"))

@@ -15,7 +15,9 @@ ROWS_IN_ALL_CUTS = 40_000
 TIE = 1e-7
 
 
-def dcr(train: Encoded, holdout: Encoded, synthetic: Encoded, *, seed: int, n_jobs: int | None = None) -> Estimate:
+def dcr(
+    train: Encoded, holdout: Encoded, synthetic: Encoded, *, seed: int, n_jobs: int | None = None, most: float = 1.0
+) -> Estimate:
     """min(1, twice the share of synthetic rows that are not nearer to train than to the holdout), with ties halved.
 
     The larger real table would win by its size alone, so it is cut to the smaller one's. It is cut by subject, because
@@ -39,4 +41,4 @@ def dcr(train: Encoded, holdout: Encoded, synthetic: Encoded, *, seed: int, n_jo
     not_nearer_to_train = kept_wins if smaller is holdout else 1 - kept_wins
     # Luck in the kept table moves all the queries near one subject. The larger table adds its own, in proportion.
     error = clustered_error(not_nearer_to_train, subject_numbers(kept)[nearest]) * (1 + size / len(larger)) ** 0.5
-    return Estimate.around(2 * float(not_nearer_to_train.mean()), 2 * error)
+    return Estimate.around(2 * float(not_nearer_to_train.mean()), 2 * error, most)

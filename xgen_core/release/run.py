@@ -47,6 +47,10 @@ class TableFiles:
         return self.folder / "prepared.json"
 
     @property
+    def choice(self) -> Path:
+        return self.folder / "choice.json"
+
+    @property
     def model(self) -> Path:
         return self.folder / "model.xgen"
 

@@ -23,7 +23,7 @@ from xgen_core.errors import InputError
 from xgen_core.gate.limits import Limits
 from xgen_core.release.spec_file import read_document
 from xgen_core.settings import Settings, explain
-from xgen_core.tables.options import TableOptions
+from xgen_core.tables.options import Shares, TableOptions
 
 MAX_ROWS = 100_000_000
 
@@ -87,7 +87,7 @@ class Source(Settings):
 
 
 class Engine(Settings):
-    name: Literal["auto", "ar"] = "auto"
+    name: Literal["auto", "ar", "diffusion"] = "auto"
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
 
     @field_validator("parameters")
@@ -99,7 +99,7 @@ class Engine(Settings):
         return parameters
 
 
-class TableSpec(TableOptions):
+class TableSpec(TableOptions, Shares):
     source: Source
     expectations: Name | None = None
     engine: Engine = Engine()

@@ -13,8 +13,8 @@ Integers = NDArray[np.int64]
 class Feature:
     """One number or category that stands for a source column, or for a part of one.
 
-    A category's values are the codes 0 to `labels - 1`, and null is one of them. A number's values lie between `low`
-    and `high`, on multiples of `step` unless that is 0, and null is NaN.
+    A category's values are the codes 0 to `labels - 1`, of which `null_code` stands for null. A number's values lie
+    between `low` and `high`, on multiples of `step` unless that is 0, and null is NaN.
     """
 
     name: str
@@ -23,10 +23,14 @@ class Feature:
     step: float = 0.0
     low: float = 0.0
     high: float = 0.0
+    null_code: int = -1
 
     @property
     def categorical(self) -> bool:
         return self.labels > 0
+
+    def is_null(self, values: Floats) -> NDArray[np.bool_]:
+        return values == self.null_code if self.categorical else np.isnan(values)
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """What a user can declare about a table's columns. Specs import this, so it stays free of pandas."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from xgen_core.settings import Settings
 
@@ -15,6 +15,8 @@ NUMBER_KINDS = ("integer", "float", "decimal")
 LABEL_KINDS = ("boolean", "category")
 TEMPORAL_KINDS = ("date", "timestamp", "time", "duration")
 IDENTIFIER_KINDS = ("id", "pii", "text")
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class ColumnOptions(Settings):
@@ -44,6 +46,21 @@ class ColumnOptions(Settings):
         if len(set(given.values())) > 1:
             raise ValueError(f"{' and '.join(f'`{key}`' for key in given)} belong to different kinds. Keep one.")
         return self
+
+
+class Shares(Settings):
+    """One column, with `balanced` or the share of each of its values."""
+
+    shares: dict[str, Literal["balanced"] | dict[str | bool | int | float, Share]] = Field(default_factory=dict)
+
+    @field_validator("shares")
+    @classmethod
+    def _can_be_met(cls, shares: dict[str, Any]) -> dict[str, Any]:
+        if len(shares) > 1:
+            raise ValueError("names several columns. Keep one.")
+        if any(wanted != "balanced" and not 0 < sum(wanted.values()) < 1.001 for wanted in shares.values()):
+            raise ValueError("must add up to more than 0 and at most 1. Give each value a share, such as 0.5.")
+        return shares
 
 
 class TableOptions(Settings):

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from xgen_core.errors import InputError, suggest
 from xgen_core.tables.encoded import Encoded, Feature, Floats
 from xgen_core.tables.kinds.base import Change, Column, ColumnSchema, Redraw, column_error
 from xgen_core.tables.kinds.identifiers import Identifier
 from xgen_core.tables.kinds.labels import Category
+from xgen_core.tables.kinds.measured import Measured
 from xgen_core.tables.kinds.numbers import Decimal, Float, Integer
 from xgen_core.tables.kinds.storage import Learned, cells_of, is_number
 from xgen_core.tables.kinds.temporal import Elapsed, Instant
 from xgen_core.tables.options import IDENTIFIER_KINDS, LABEL_KINDS
-from xgen_core.tables.protection import People
+from xgen_core.tables.protection import Mask, People
 from xgen_core.tables.schema import Schema, columns_by_name
 
 AnyColumn = Category | Float | Integer | Decimal | Instant | Elapsed | Identifier
@@ -77,6 +79,22 @@ class Preparation(Learned):
         """Text to show for these values of one feature."""
         column, span = next((column, span) for column, span in self._spans() if feature_index < span.stop)
         return column.describe(feature_index - span.start, np.asarray(values, np.float64))
+
+    def locate(self, name: str, setting: str) -> tuple[Column, slice]:
+        """A column that the user named in `setting`, and the places of its features."""
+        found = {column.source.name: (column, span) for column, span in self._spans()}
+        if name not in found:
+            raise InputError(f"{setting}.{name}: the table has no such column. {suggest(name, found)}")
+        return found[name]
+
+    def gaps(self, frame: pd.DataFrame) -> Mask:
+        """For each feature, the rows in which a null hides its value. Identifiers have no value to hide."""
+        given, gaps = columns_by_name(frame), np.zeros((len(self.features), len(frame)), np.bool_)
+        for column, span in self._spans():
+            if not isinstance(column, Identifier):
+                markers = isinstance(column, Measured) and bool(column.markers)
+                gaps[span.start : span.stop - markers] = _require(given, column.source.name).isna().to_numpy()
+        return gaps
 
     def _spans(self) -> Iterator[tuple[Column, slice]]:
         start = 0

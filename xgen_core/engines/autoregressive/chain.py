@@ -1,73 +1,15 @@
 """A fitted chain of features, each drawn given those before it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from xgen_core.engines.autoregressive.lines import Line, follow, log_scale
-from xgen_core.engines.autoregressive.meta_tree import EXTRA_SLOTS, GUESS, MetaTree, descend
-from xgen_core.engines.bins import Binning, NumberBins, locate
-from xgen_core.engines.forest import MISSING, Bins, Forest, predict
-from xgen_core.engines.marginal import snap
-from xgen_core.engines.noise import Keys, choose, uniforms
-from xgen_core.tables.encoded import Encoded, Feature, Floats, Integers
-
-
-class Link(NamedTuple):
-    """How one feature is drawn. Its leaves are the bins of `leaves`, then one for each formula, then one for null."""
-
-    bins: Binning  # as later links read it
-    leaves: Binning
-    tree: MetaTree | None  # without one, the forest has an output for each leaf
-    forest: Forest
-    guess: Line | None
-    correction: Forest | None
-    formulas: list[Line]
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Rows in each form that the links read."""
-
-    features: Sequence[Feature]
-    values: Floats
-    logs: Floats
-    bins: Bins
-
-    @classmethod
-    def holding(cls, features: Sequence[Feature], values: Floats) -> Self:
-        bins = np.zeros((values.shape[1], len(features) + EXTRA_SLOTS), np.uint8)
-        return cls(features, values, np.zeros(values.shape), bins)
-
-    @classmethod
-    def of(cls, table: Encoded, binnings: Sequence[Binning]) -> Self:
-        rows = cls.holding(table.features, np.ascontiguousarray(table.values))
-        for slot, binning in enumerate(binnings):
-            rows.refresh(slot, binning)
-        return rows
-
-    def every(self, stride: int) -> "Rows":
-        return Rows(
-            self.features, self.values[:, ::stride].copy(), self.logs[:, ::stride].copy(), self.bins[::stride].copy()
-        )
-
-    def refresh(self, slot: int, binning: Binning) -> None:
-        """Brings the other forms into line with `values`."""
-        self.bins[:, slot] = binning.apply(self.values[slot])
-        if not self.features[slot].categorical:
-            self.logs[slot] = log_scale(self.values[slot], self.features[slot])
-
-    def follow(self, line: Line) -> Floats:
-        return follow(line, self.logs if line.logarithmic else self.values, self.bins)
-
-    def guessed_bins(self, guess: Line, edges: Floats, slot: int) -> Bins:
-        return locate(log_scale(edges, self.features[slot]) if guess.logarithmic else edges, self.follow(guess))
-
-    def compute(self, formula: Line, slot: int) -> Floats:
-        result = self.follow(formula)
-        return snap(np.exp(result.clip(max=700)) if formula.logarithmic else result, self.features[slot])
+from xgen_core.engines.autoregressive.completion import complete
+from xgen_core.engines.autoregressive.links import Link, Rows, follow_link, leaf_values
+from xgen_core.engines.noise import Keys
+from xgen_core.tables.encoded import Feature, Floats
+from xgen_core.tables.protection import Mask
 
 
 class Chain(NamedTuple):
@@ -76,27 +18,11 @@ class Chain(NamedTuple):
     def draw(self, features: Sequence[Feature], keys: Keys) -> Floats:
         rows = Rows.holding(features, np.zeros((len(features), len(keys))))
         for slot, link in enumerate(self.links):
-            leaves = _draw_leaves(link, rows, slot, keys)
-            bins = np.where(leaves < link.leaves.size, leaves, MISSING).astype(np.uint8)
-            rows.values[slot] = link.leaves.draw(bins, uniforms(keys, 2 * slot + 1), features[slot])
-            for leaf, formula in enumerate(link.formulas, start=link.leaves.size):
-                np.copyto(rows.values[slot], rows.compute(formula, slot), where=leaves == leaf)
+            leaves = np.full(len(keys), -1)
+            follow_link(link, rows, slot, keys, leaves)
+            rows.values[slot] = leaf_values(link, rows, slot, keys, leaves)
             rows.refresh(slot, link.bins)
         return rows.values
 
-
-def correct(correction: Forest | None, bins: Bins) -> None:
-    if correction is not None:
-        bins[:, GUESS] = np.rint(bins[:, GUESS] + predict(correction, bins)[0]).clip(0, MISSING - 1)
-
-
-def _draw_leaves(link: Link, rows: Rows, slot: int, keys: Keys) -> Integers:
-    if link.tree is None:
-        margins = predict(link.forest, rows.bins)
-        return choose(np.exp(margins - margins.max(axis=0)), uniforms(keys, 2 * slot))
-    if link.guess is not None and isinstance(link.bins, NumberBins):
-        rows.bins[:, GUESS] = rows.guessed_bins(link.guess, link.bins.edges, slot)
-        correct(link.correction, rows.bins)
-    leaves = np.full(len(keys), -1)
-    descend(link.tree, link.forest, rows.bins, keys, 2 * slot, leaves)
-    return leaves
+    def complete(self, features: Sequence[Feature], values: Floats, gaps: Mask, keys: Keys) -> Floats:
+        return complete(self.links, features, values, gaps, keys)

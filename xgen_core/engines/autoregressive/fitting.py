@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from xgen_core.engines.autoregressive.chain import Chain, Link, Rows, correct
+from xgen_core.engines.autoregressive.chain import Chain
 from xgen_core.engines.autoregressive.decisions import Lesson, fit_correction, fit_team, form_teams
 from xgen_core.engines.autoregressive.formulas import find_formulas, follows
 from xgen_core.engines.autoregressive.label_order import ordered_label_bins
+from xgen_core.engines.autoregressive.links import Link, Rows, correct
 from xgen_core.engines.autoregressive.meta_tree import GUESS, grow
 from xgen_core.engines.autoregressive.regressions import Regressions
 from xgen_core.engines.bins import Binning, NumberBins, bin_features

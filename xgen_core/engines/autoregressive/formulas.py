@@ -6,8 +6,8 @@ Each becomes a leaf of the meta-tree. Boosters then learn only which rows follow
 import numpy as np
 from numpy.typing import NDArray
 
-from xgen_core.engines.autoregressive.chain import Rows
 from xgen_core.engines.autoregressive.lines import Line
+from xgen_core.engines.autoregressive.links import Rows
 from xgen_core.engines.autoregressive.regressions import Regressions
 
 _MOST_FORMULAS = 3

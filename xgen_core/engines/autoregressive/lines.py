@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xgen_core.engines.forest import Bins
+from xgen_core.engines.forest import MISSING, Bins
 from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Feature, Floats, Integers
 
@@ -19,6 +19,12 @@ class Line(NamedTuple):
     fills: Floats
     binned: Integers
     offsets: Floats
+
+
+def needed_numbers(line: Line) -> Integers:
+    """The numbers that it leans on, less those for whose null it has an offset."""
+    leaned_on = line.numbers[np.abs(line.slopes) > 1e-4 * np.abs(line.slopes).max(initial=0)]
+    return np.setdiff1d(leaned_on, line.binned[line.offsets[:, MISSING] != 0])
 
 
 def log_scale(values: Floats, feature: Feature) -> Floats:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from xgen_core.engines.autoregressive.chain import Chain, Link, Rows
+from xgen_core.engines.autoregressive.chain import Chain
+from xgen_core.engines.autoregressive.links import Link, Rows
 from xgen_core.engines.autoregressive.meta_tree import grow
 from xgen_core.engines.bins import LabelBins, NumberBins, bin_features, label_bins
 from xgen_core.engines.boosting import fit_forest, softmax_objective
@@ -27,7 +28,8 @@ def fit_paper_chain(table: Encoded, min_count: int, seed: int, n_jobs: int | Non
         leaves, drawn = rows.bins[:, slot].astype(np.int64), binning
         if isinstance(binning, NumberBins):
             leaves = _rank_bins(table.values[slot], np.random.default_rng([seed, slot]))
-            drawn = NumberBins(np.zeros(_LEAVES - 1), np.linspace(0, 1, _LEAVES + 1), binning.marginal)
+            bounds = np.linspace(0, 1, _LEAVES + 1)
+            drawn = NumberBins(binning.marginal.quantile(bounds[1:-1]), bounds, binning.marginal)
         elif slot and binning.size > 2:
             forest = fit_forest(predictors, categorical, leaves, _BOOSTER | softmax_objective(binning.size), _ROUNDS)
             return Link(binning, binning, None, forest, None, None, [])

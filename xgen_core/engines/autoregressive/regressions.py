@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from xgen_core.engines.autoregressive.chain import Rows
 from xgen_core.engines.autoregressive.lines import Line
+from xgen_core.engines.autoregressive.links import Rows
 from xgen_core.engines.forest import MISSING
 from xgen_core.tables.encoded import Floats, Integers
 from xgen_core.tables.protection import People
@@ -35,7 +35,10 @@ class Regressions:
 
     def __init__(self, rows: Rows, people: People) -> None:
         stride = -(-len(rows.bins) // _ROWS)
-        self.rows, self.people = rows.every(stride), replace(people, subjects=people.subjects[::stride])
+        self.rows, self.people = (
+            rows.take(np.arange(0, len(rows.bins), stride)),
+            replace(people, subjects=people.subjects[::stride]),
+        )
         terms = [(slot, flag) for slot in range(len(rows.features)) for flag in self._flags(slot)]
         self._slots, self._flagged = np.array(terms, np.int64).reshape(-1, 2).T
         self._designs = [self._design(scaled) for scaled in (self.rows.values, self.rows.logs)]

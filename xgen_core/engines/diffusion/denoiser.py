@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri, softmax
 
 from xgen_core.engines.bins import MOST_BINS, locate
@@ -24,6 +25,7 @@ class Denoiser(NamedTuple):
     slopes: Floats
     leanings: list[Floats]  # for each code, the margins of its classes by its own noisy value
     forest: Forest
+    doubt: Floats  # the covariance of the clean scores around their estimate
 
     def estimate(self, noisy: State, signal: float, velocity: bool) -> tuple[Floats, list[Floats]]:
         """The expected clean scores, and the chances of each code's clean values, with a row for each value."""
@@ -49,6 +51,13 @@ def count_outputs(numbers: int, sizes: Sequence[int]) -> int:
 
 def binned(state: State) -> Bins:
     return np.hstack([locate(_EDGES, state.scores.ravel()).reshape(state.scores.shape), state.codes])
+
+
+def pull(covariance: Floats, known: NDArray[np.bool_], misses: Floats) -> Floats:
+    """How far all of a row's scores move when its known ones move by `misses`, were they Gaussian."""
+    among_known = np.where(known[:, :, None] & known[:, None], covariance, np.eye(len(covariance)))
+    weights = np.linalg.solve(among_known, np.where(known, misses, 0)[..., None])[..., 0]
+    return along_slopes(covariance, np.ascontiguousarray(weights))
 
 
 @kernel

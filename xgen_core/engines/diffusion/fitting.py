@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from xgen_core.engines.autoregressive.chain import Rows
 from xgen_core.engines.autoregressive.formulas import find_formulas, follows
 from xgen_core.engines.autoregressive.label_order import ordered_label_bins
+from xgen_core.engines.autoregressive.links import Rows
 from xgen_core.engines.autoregressive.regressions import Regressions
 from xgen_core.engines.bins import Binning, NumberBins, bin_features
 from xgen_core.engines.diffusion.denoiser import Denoiser
@@ -36,7 +36,12 @@ def fit_mixture(
     tables = [table.take(parts == part) for part in range(parts.max() + 1)]
     spaces = [Space.fit(rows, rows if recipe.refined else table, min_count) for rows in tables]
     cleans = [
-        CleanRows(*space.shares(rows.features, rows.values), space.codes(rows.values), space.sizes)
+        CleanRows(
+            *space.shares(rows.features, rows.values),
+            np.isnan(rows.values[space.numbers].T),
+            space.codes(rows.values),
+            space.sizes,
+        )
         for rows, space in zip(tables, spaces, strict=True)
     ]
     signals = signal_shares(recipe.steps, recipe.power)
@@ -48,7 +53,7 @@ def fit_mixture(
 
     denoisers = map_in_threads(fit_step, range(len(tables) * recipe.steps), n_jobs)
 
-    options = velocity, deterministic, recipe.refined and deterministic
+    options = velocity, deterministic, recipe.refined
     processes = [
         Process(space, signals, denoisers[part * recipe.steps : (part + 1) * recipe.steps], *options)
         for part, space in enumerate(spaces)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from xgen_core.engines.autoregressive.chain import Rows
 from xgen_core.engines.autoregressive.lines import Line
+from xgen_core.engines.autoregressive.links import Rows
 from xgen_core.engines.bins import Binning
 from xgen_core.engines.diffusion.process import Process
 from xgen_core.engines.noise import Keys, choose, subkeys, uniforms
-from xgen_core.tables.encoded import Encoded, Feature, Floats, Integers
+from xgen_core.tables.encoded import Encoded, Feature, Floats
 
 
 class Identity(NamedTuple):
@@ -25,12 +25,22 @@ class Mixture(NamedTuple):
     binnings: list[Binning]
     identities: list[Identity]
 
-    def draw(self, features: Sequence[Feature], keys: Keys, wanted: int | None = None) -> Floats:
+    def draw(self, features: Sequence[Feature], keys: Keys) -> Floats:
         values = np.empty((len(features), len(keys)))
         picked = choose(self.shares[:, None], uniforms(subkeys(keys, -3), 0))
         for part, process in enumerate(self.processes):
             values[:, picked == part] = process.draw(features, keys[picked == part])
         return self._compute(features, values, np.ones(values.shape, np.bool_))
+
+    def complete(self, features: Sequence[Feature], values: Floats, gaps: NDArray[np.bool_], keys: Keys) -> Floats:
+        fits = np.array([process.space.log_likelihood(features, values, gaps) for process in self.processes])
+        picked = choose(self.shares[:, None] * np.exp(fits - fits.max(axis=0)), uniforms(subkeys(keys, -3), 0))
+        values = values.copy()
+        for part, process in enumerate(self.processes):
+            rows = picked == part
+            drawn = process.complete(features, values[:, rows], gaps[:, rows], keys[rows])
+            values[:, rows] = np.where(gaps[:, rows], drawn, values[:, rows])
+        return self._compute(features, values, gaps)
 
     def _compute(self, features: Sequence[Feature], values: Floats, free: NDArray[np.bool_]) -> Floats:
         if not self.identities:

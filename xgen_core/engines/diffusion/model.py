@@ -99,7 +99,7 @@ class XGenBoostDF(Engine):
         ranked = np.argsort(-people, kind="stable")
         own = min(int(np.count_nonzero(people >= least)), MOST_LABELS)
         own -= own > 0 and len(np.unique(table.subjects[np.isin(codes, ranked[own:])])) < least
-        return np.minimum(np.argsort(ranked), own)[codes]
+        return np.argsort(ranked).clip(max=own).take(codes)
 
 
 def outputs(table: Encoded) -> int:

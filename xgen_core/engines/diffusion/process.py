@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from xgen_core.engines.diffusion.denoiser import Denoiser
+from xgen_core.engines.diffusion.denoiser import Denoiser, along_slopes, pull
 from xgen_core.engines.diffusion.schedule import add_noise, transition
 from xgen_core.engines.diffusion.space import Space, State
 from xgen_core.engines.noise import Keys, choose, subkeys, uniforms
 from xgen_core.tables.encoded import Feature, Floats
 
-_REPAINTS = 8
+_REPAINTS = 4
 
 
 class Process(NamedTuple):
@@ -24,15 +24,18 @@ class Process(NamedTuple):
     denoisers: list[Denoiser]
     velocity: bool
     deterministic: bool
-    second_order: bool
+    refined: bool  # makes up for few steps: DDIM follows its trend, and DDPM draws clean scores around the estimate
 
     def sample(self, keys: Keys) -> State:
         state, before = self._noise(keys), None
         for step in reversed(range(len(self.denoisers))):
             scores, chances = self.denoisers[step].estimate(state, self.signals[step + 1], self.velocity)
-            aim = scores if before is None or not step else scores + self._trend(step) * (scores - before)
-            state = self._step_back(state, step, aim, chances, subkeys(keys, step + 1), self.deterministic)
-            before = scores if self.second_order else None
+            aim, own_keys = scores, subkeys(keys, step + 1)
+            if self.refined and step and not self.deterministic:
+                aim = self._around(scores, step, own_keys)
+            elif self.refined and step and before is not None:
+                aim = scores + self._trend(step) * (scores - before)
+            state, before = self._step_back(state, step, aim, chances, own_keys, self.deterministic), scores
         return state
 
     def draw(self, features: Sequence[Feature], keys: Keys) -> Floats:
@@ -57,14 +60,21 @@ class Process(NamedTuple):
                     np.where(free_scores, state.scores, noisy.scores), np.where(free_codes, state.codes, noisy.codes)
                 )
                 scores, chances = self.denoisers[step].estimate(state, self.signals[step + 1], self.velocity)
+                scores = self._around(scores, step, back)
+                scores += pull(self.denoisers[step].doubt, ~free_scores, known.scores - scores)
+                for place, index in enumerate(space.categories.tolist()):
+                    if not step and features[index].null_code >= 0 and len(chances[place]) > 1:
+                        chances[place][space.groups[place].groups[features[index].null_code]] = 0
                 state = self._step_back(state, step, scores, chances, back, deterministic=False)
         state.codes[:, len(space.groups) :] = 0
         return space.values(features, state, subkeys(keys, -2))
 
+    def _around(self, scores: Floats, step: int, keys: Keys) -> Floats:
+        root = np.ascontiguousarray(np.linalg.cholesky(self.denoisers[step].doubt).T)
+        return scores + along_slopes(root, self._randomness(subkeys(keys, 0))[0])
+
     def _trend(self, step: int) -> float:
         """How far to carry on the last change of the estimate (DPM-Solver++). Few steps then do the work of many."""
-        if step + 2 >= len(self.signals):
-            return 0.0
         ahead, now, behind = np.log(self.signals[step : step + 3] / (1 - self.signals[step : step + 3]))
         return float(min((ahead - now) / (now - behind), 1) / 2)
 

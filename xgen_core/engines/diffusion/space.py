@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from xgen_core.engines.bins import LabelBins, label_bins
@@ -63,6 +64,19 @@ class Space(NamedTuple):
         labels = [group.apply(values[index]) for index, group in zip(self.categories, self.groups, strict=True)]
         flags = np.isnan(values[self.numbers[self.nullable]])
         return np.ascontiguousarray(np.vstack([*labels, flags]).T, np.uint8)
+
+    def log_likelihood(self, features: Sequence[Feature], values: Floats, gaps: NDArray[np.bool_]) -> Floats:
+        """Of each row's known cells, taken one at a time: enough to tell which label's models a row belongs to."""
+        chances = np.ones(values.shape)
+        for index, marginal in zip(self.numbers.tolist(), self.marginals, strict=True):
+            reach = (features[index].high - features[index].low) / 20
+            near = marginal.share_below(values[index] + reach) - marginal.share_below(values[index] - reach)
+            chances[index] = np.nan_to_num(near) + 1e-3
+        for index, group in zip(self.categories.tolist(), self.groups, strict=True):
+            shares = np.full(features[index].labels, 1e-30)
+            shares[group.members.astype(np.int64)] = np.diff(group.cumulative, prepend=0)
+            chances[index] = shares[values[index].astype(np.int64)]
+        return np.asarray(np.where(gaps, 0, np.log(chances)).sum(axis=0))
 
     def values(self, features: Sequence[Feature], state: State, keys: Keys) -> Floats:
         values = np.empty((len(features), len(keys)))

@@ -4,16 +4,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xgboost
+from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from xgen_core.engines.boosting import bin_matrix, boost, compile_booster, softmax_objective
-from xgen_core.engines.diffusion.denoiser import GRID, Denoiser, along_slopes, binned, with_pulls
+from xgen_core.engines.diffusion.denoiser import GRID, Denoiser, along_slopes, binned, pull, with_pulls
 from xgen_core.engines.diffusion.recipes import Recipe
 from xgen_core.engines.diffusion.schedule import add_noise, transition
 from xgen_core.engines.diffusion.space import State
 from xgen_core.engines.forest import Bins, Forest, join
 from xgen_core.tables.encoded import Floats
+
+_DOUBT_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -22,16 +26,32 @@ class CleanRows:
 
     starts: Floats
     ends: Floats
+    null: NDArray[np.bool_]
     codes: Bins
     sizes: list[int]
 
     def copied(self, copies: int, tie_spread: float, rng: np.random.Generator) -> State:
-        """A null takes any score. Tied values spread over part of their stretch, which leaves gaps between them."""
+        """Tied values spread over part of their stretch, which leaves gaps between them."""
         starts, ends = np.tile(self.starts, (copies, 1)), np.tile(self.ends, (copies, 1))
-        spread = np.where(ends - starts < 1, tie_spread, 1)
-        shares = starts + (ends - starts) * (0.5 + spread * (rng.random(starts.shape) - 0.5))
+        shares = starts + (ends - starts) * (0.5 + tie_spread * (rng.random(starts.shape) - 0.5))
         margin = 0.25 / len(self.codes)
-        return State(ndtri(shares.clip(margin, 1 - margin)), np.tile(self.codes, (copies, 1)))
+        scores = ndtri(shares.clip(margin, 1 - margin))
+        if self.null.any():
+            stand_ins = _stand_ins(scores[: len(self.null)], self.null, rng)
+            np.copyto(scores, np.tile(stand_ins, (copies, 1)), where=np.tile(self.null, (copies, 1)))
+        return State(scores, np.tile(self.codes, (copies, 1)))
+
+
+def _stand_ins(scores: Floats, null: NDArray[np.bool_], rng: np.random.Generator) -> Floats:
+    """Scores for nulls that fit the rest of their row. Unrelated ones would blur what the others have in common."""
+    correlation = pd.DataFrame(np.where(null, np.nan, scores)).corr().fillna(0).to_numpy(copy=True)
+    np.fill_diagonal(correlation, 1)
+    spreads, axes = np.linalg.eigh(correlation)
+    root = axes * spreads.clip(1e-3) ** 0.5
+    drawn = rng.standard_normal(scores.shape) @ root.T
+    for rows in np.array_split(np.arange(len(drawn)), -(-len(drawn) // 256)):
+        drawn[rows] += pull(root @ root.T, ~null[rows], scores[rows] - drawn[rows])
+    return np.asarray(drawn)
 
 
 def fit_denoiser(
@@ -45,8 +65,10 @@ def fit_denoiser(
     terms = with_pulls(curves, noisy.scores)
     slopes = _slopes(terms, targets, recipe.refined)
     misses = targets - along_slopes(slopes, terms)
-    noisy.scores[rng.random(normals.shape) < recipe.dropout] = 0
-    matrix = bin_matrix(binned(noisy), [False] * normals.shape[1] + [True] * len(rows.sizes))
+    if not normals.size + noisy.codes.size:
+        return Denoiser(curves, slopes, [], join([]), np.zeros((0, 0)))
+    seen = noisy._replace(scores=np.where(rng.random(normals.shape) < recipe.dropout, 0, noisy.scores))
+    matrix = bin_matrix(binned(seen), [False] * normals.shape[1] + [True] * len(rows.sizes))
 
     forests = []
     for miss in misses.T:
@@ -58,7 +80,10 @@ def fit_denoiser(
         leanings.append(_leaning(answers, size, signal) if recipe.refined else np.zeros((size, size)))
         if size > 1:
             forests.append(_fit_classes(matrix, answers, leanings[-1][own], recipe))
-    return Denoiser(curves, slopes, leanings, join(forests))
+    denoiser = Denoiser(curves, slopes, leanings, join(forests), np.zeros((0, 0)))
+    some = rng.integers(len(normals), size=_DOUBT_ROWS)
+    errors = clean.scores[some] - denoiser.estimate(State(noisy.scores[some], noisy.codes[some]), signal, velocity)[0]
+    return denoiser._replace(doubt=errors.T @ errors / _DOUBT_ROWS + 1e-4 * (1 - signal) * np.eye(errors.shape[1]))
 
 
 def _curves(clean: Floats, signal: float) -> Floats:

@@ -14,6 +14,7 @@ from xgen_core.gate.suites import draft_suite
 from xgen_core.gate.verdict import Check, Verdict
 from xgen_core.release.candidate import EVIDENCE, PUBLIC, REPORT, TERMS, Candidate, Evidence, describe
 from xgen_core.release.changes import changes_between, weaker_settings
+from xgen_core.release.choosing import Choice
 from xgen_core.release.files import private_file, private_folder, remove, scratch, write_private
 from xgen_core.release.ledger import Judged, Ledger
 from xgen_core.release.offers import offer_again, offer_of
@@ -51,7 +52,7 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
         weakened=[*weaker_settings(spec), *(line for prepared in tables.values() for line in prepared.weakened)],
         spec_changes=changes_between(Candidate.of(spec, previous).terms, run.terms) if previous else [],
         first_release=previous is None,
-        notes=[note for prepared in tables.values() for note in prepared.notes],
+        notes=[note for table, prepared in tables.items() for note in (*prepared.notes, _choice(run, table))],
     )
     write_private(draft / REPORT, render_report(context, "approver").encode())
     write_private(draft / PUBLIC / REPORT, render_report(context, "recipient").encode())
@@ -65,6 +66,10 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
         libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
         | {name: version(name) for name in _LIBRARIES},
     ).save(draft / EVIDENCE)
+
+
+def _choice(run: Run, table: str) -> str:
+    return f"{table}: {Choice.load(run.needs(run.table(table).choice, 'train')).describe()}"
 
 
 def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: Path) -> tuple[Verdict, Suite]:
@@ -88,6 +93,7 @@ def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: P
         suite=suite,
         expected_rows=prepared.rows,
         target=spec.tables[table].target,
+        shares=spec.tables[table].shares,
         seed=run.seed(table, "check"),
     )
     return Verdict.combine([verdict, *agreement]), suite

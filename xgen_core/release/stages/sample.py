@@ -13,8 +13,9 @@ def sample(spec: Spec, run: Run, table: str) -> None:
     files = run.table(table)
     if not run.digest() and not files.sample.exists():
         model = load(run.needs(files.model, "train"))
-        batches = model.sample_batches(load_prepared(run, table).rows, random_state=run.seed(table, "sample"))
+        rows, seed = load_prepared(run, table).rows, run.seed(table, "sample")
         with spec.placing_errors(table), scratch(files.folder) as draft:
+            batches = model.sample_batches(rows, seed, shares=spec.tables[table].shares)
             write_table(batches, [draft / f"{table}.{suffix}" for suffix in spec.publish.formats])
             for path in draft.iterdir():
                 path.chmod(0o600)

@@ -1,6 +1,6 @@
 """Train: fit the engine on the protected training rows."""
 
-from xgen_core.engines.choice import fit_engine
+from xgen_core.release.choosing import Chooser
 from xgen_core.release.prepared import load_prepared, load_rows
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
@@ -8,11 +8,14 @@ from xgen_core.release.spec import Spec
 
 def train(spec: Spec, run: Run, table: str) -> None:
     run.hold(spec)
-    files, engine = run.table(table), spec.tables[table].engine
+    files, options = run.table(table), spec.tables[table]
     if run.digest() or files.model.exists() or files.sample.exists():
         return
     preparation = load_prepared(run, table).preparation
     rows = load_rows(run, table, "train", preparation)
     with spec.placing_errors(table, "engine"):
-        model = fit_engine(engine.name, engine.parameters, preparation, rows, seed=run.seed(table, "train"))
+        model, choice = Chooser(preparation, rows, spec.gate, options.target, run.seed(table, "train")).fit(
+            options.engine
+        )
+    choice.save(files.choice)
     model.save(files.model)

@@ -53,7 +53,16 @@ class Category(Column):
         return column, {"rare_rows": int(rare.sum()), "rare_labels": len(found) - len(kept)}
 
     def features(self) -> list[Feature]:
-        return [Feature(self.source.name, self.source.name, labels=len(self.labels) + self.nullable)]
+        name, count = self.source.name, len(self.labels)
+        return [Feature(name, name, labels=count + self.nullable, null_code=count if self.nullable else -1)]
+
+    def code_of(self, label: Any) -> int | None:
+        """The code of a label that a user gave, as a value or as its text."""
+        shown = self.describe(0, np.arange(len(self.labels), dtype=np.float64))
+        if str(label) in shown:
+            return shown.index(str(label))
+        code = int(self._codes_of(cells_of(pd.Series([label])))[0])
+        return code if code >= 0 else None
 
     def encode(self, cells: pa.Array, out: Floats) -> Redraw | None:
         found, places = distinct(cells)

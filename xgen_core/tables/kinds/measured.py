@@ -1,6 +1,7 @@
 """What numbers and times share: cells that are not a quantity, such as infinity or "unknown" among dates."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from xgen_core.errors import InputError
 from xgen_core.tables.encoded import Feature, Floats
 from xgen_core.tables.kinds.base import NULL_TEXT, Column, ColumnSchema, column_error
 from xgen_core.tables.kinds.storage import ARROW_FAILURES, cells_of, distinct, present
@@ -86,6 +88,23 @@ class Measured(Column):
 
     def decode(self, values: Floats, first_row: int, seed: int) -> pd.Series:
         return self.source.storage.series(self._cells(values))
+
+    def quantities(self, values: Floats) -> Floats:
+        """The quantities of the cells that `decode` gives, on the scale of `quantity_of`. Other cells have NaN."""
+        quantities, valid = self._read(self.source, self._cells(values))
+        return np.where(valid, quantities, np.nan)
+
+    def quantity_of(self, given: Any) -> float:
+        """A value that a user gave, in the column's own form or a standard one."""
+        for value in (given, *self.standard_readings(given)):
+            with suppress(*ARROW_FAILURES):
+                quantities, valid = self.read(self.source, cells_of(pd.Series([value])))
+                if valid[0]:
+                    return float(quantities[0])
+        raise InputError(f"{given!r} can't be read as the kind {self.source.kind}. Write it as the column does.")
+
+    def standard_readings(self, given: Any) -> list[Any]:
+        return [pd.to_numeric(str(given), errors="coerce")]
 
     def _cells(self, values: Floats) -> pa.Array:
         if self.empty:

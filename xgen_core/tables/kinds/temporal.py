@@ -1,11 +1,13 @@
 """Dates, timestamps, times and durations."""
 
 import math
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, time, timedelta
 from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from xgen_core.tables.encoded import Feature, Floats, Integers
@@ -36,6 +38,13 @@ class Temporal(Measured):
     @property
     def per_second(self) -> int:
         return ticks_of(self.source).per_second
+
+    def standard_readings(self, given: Any) -> list[Any]:
+        with suppress(ValueError):
+            if self.source.kind == "duration":
+                return [pd.Timedelta(str(given))]
+            return [(time if self.source.kind == "time" else datetime).fromisoformat(str(given))]
+        return []
 
 
 class Elapsed(Temporal):

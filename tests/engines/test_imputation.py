@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from tests.engines.made_up import clinic
+from xgen_core import InputError, XGenBoostAR, XGenBoostDF
+
+ENGINES = {"ar": XGenBoostAR(), "paper": XGenBoostAR.paper(), "diffusion": XGenBoostDF(steps=6, label="sex")}
+
+
+@pytest.fixture(scope="module", params=ENGINES)
+def model(request):
+    return ENGINES[request.param].set_params(random_state=0).fit(clinic(1000))
+
+
+def test_only_gaps_are_filled_and_seeds_differ(model):
+    real = clinic(100, seed=1).set_axis([7] * 100).assign(note="kept")
+    real.iloc[0, [1, 2]] = [117, "Zanzibar fever"]
+    hidden = np.random.default_rng(0).random(real.shape) < 0.25
+    hidden[0] = hidden[:, -1] = False
+    given = real.mask(hidden)
+    filled = model.impute(given, random_state=1)
+    assert filled.notna().all(axis=None)
+    assert_frame_equal(filled.where(given.notna().to_numpy()), given)
+    assert_frame_equal(model.impute(given, random_state=1), filled)
+    assert not model.impute(given, random_state=2).equals(filled)
+    assert given.isna().any(axis=None)
+
+
+def test_a_gap_is_drawn_given_later_columns(model):
+    real = clinic(300, seed=1).dropna()
+    filled = model.impute(real.assign(sex=None, age=np.nan))
+    assert (filled["sex"] == "F").mean() > 0.9
+    assert (filled.loc[real["ward"] == "bones", "age"] > 60).mean() > 0.8
+
+
+@pytest.mark.parametrize("engine", [XGenBoostAR(random_state=0), XGenBoostDF(capacity=0.3, random_state=0)])
+def test_draws_follow_a_known_conditional_when_fitted_on_the_gaps(engine):
+    rng = np.random.default_rng(0)
+    first = rng.normal(size=2000)
+    given = pd.DataFrame({"first": first, "second": 0.8 * first + 0.6 * rng.normal(size=2000)})
+    given.loc[:599, "first"] = np.nan
+    filled = engine.fit(given).impute(given)[:600]
+    assert np.polyfit(filled["second"], filled["first"], 1)[0] == pytest.approx(0.8, abs=0.12)
+    assert (filled["first"] - 0.8 * filled["second"]).std() == pytest.approx(0.6, abs=0.1)
+
+
+def test_a_code_and_its_label_agree_whichever_is_missing():
+    codes = np.random.default_rng(0).integers(0, 60, 1500)
+    real = pd.DataFrame({"code": [f"c{code}" for code in codes], "name": [f"n{code // 2}" for code in codes]})
+    given = real[:200].copy()
+    given.loc[:99, "code"], given.loc[90:, "name"] = None, None
+    filled = XGenBoostAR(random_state=0).fit(real, categorical=["code", "name"]).impute(given)
+    assert len(filled.merge(real.drop_duplicates())) == 200
+
+
+def test_a_missing_column_is_named(model):
+    with pytest.raises(InputError, match=r"columns\.age"):
+        model.impute(clinic(5).drop(columns="age"))

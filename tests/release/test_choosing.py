@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.engines.made_up import clinic
+from xgen_core import InputError, XGenBoostAR, XGenBoostDF
+from xgen_core.gate.limits import Limits
+from xgen_core.release import choosing
+from xgen_core.release.spec import Engine
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.schema import infer_schema
+
+
+def choose(frame, engine=None, target=None, **limits):
+    preparation = Preparation.fit(frame, infer_schema(frame))
+    chooser = choosing.Chooser(preparation, preparation.encode(frame), Limits(**limits), target, seed=1)
+    return chooser.fit(Engine(**engine or {}))
+
+
+def test_an_easy_table_takes_the_first_model():
+    model, choice = choose(clinic(2000))
+    assert isinstance(model, XGenBoostAR)
+    assert [(trial.engine, trial.capacity) for trial in choice.trials] == [("ar", 1)]
+
+
+def test_capacity_steps_down_while_rows_sit_too_close(monkeypatch):
+    monkeypatch.setattr(choosing, "CAPACITIES", (100, 0.1))
+    rng = np.random.default_rng(0)
+    traits = rng.normal(size=(600, 6))
+    frame = pd.DataFrame(np.sin(traits @ rng.normal(size=(6, 14)))).round(3).add_prefix("x")
+    model, choice = choose(frame, detection={"max": 1})
+    assert choice.trials[0].dcr < choice.trials[1].dcr
+    assert model.get_params()["capacity"] == 0.1
+
+
+def test_diffusion_is_tried_when_the_other_engine_falls_short(monkeypatch):
+    monkeypatch.setattr(choosing, "CAPACITIES", (0.2,))
+    _, choice = choose(clinic(300), detection={"max": 0.3})
+    assert [trial.engine for trial in choice.trials] == ["ar", "diffusion"]
+    assert "nearest to the limits" in choice.describe()
+
+
+def test_a_named_engine_is_used_untried_with_the_target_as_label():
+    model, choice = choose(clinic(200), {"name": "diffusion", "parameters": {"steps": 2}}, target="readmitted")
+    assert isinstance(model, XGenBoostDF)
+    assert (model.label, model.steps, choice.trials) == ("readmitted", 2, [])
+    with pytest.raises(InputError, match="Name an engine"):
+        choose(clinic(200), {"parameters": {"capacity": 2}})
+
+
+def test_a_release_with_set_shares_passes_and_its_approver_sees_the_choice(project):
+    people = project.people(4000)
+    people["ill"] = np.random.default_rng(0).random(4000) < 0.08
+    people["dose"] = people["weight"].where(people["ill"])
+    project.save(people)
+    candidate = project.check(project.spec({"shares": {"ill": "balanced"}})).candidate()
+    assert candidate.verdict.failures == []
+    assert pd.read_parquet(candidate.folder / "public" / "people.parquet")["ill"].mean() == 0.5
+    assert "The engine is ar" in (candidate.folder / "report.html").read_text()
+    assert "The engine is" not in (candidate.folder / "public" / "report.html").read_text()

@@ -1,0 +1,143 @@
+"""Picks a table's engine and capacity by trying them on parts of the training rows. The holdout plays no part."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from xgen_core.engines.base import Engine
+from xgen_core.engines.diffusion.model import XGenBoostDF, outputs
+from xgen_core.engines.loading import ENGINES
+from xgen_core.errors import InputError
+from xgen_core.gate.limits import Limits
+from xgen_core.metrics.dcr import dcr
+from xgen_core.metrics.detection import detection
+from xgen_core.metrics.rows import subject_numbers
+from xgen_core.release.files import Record
+from xgen_core.release.holdout import HOLDOUT_SHARE
+from xgen_core.release.spec import Engine as EngineSpec
+from xgen_core.settings import validated
+from xgen_core.tables.encoded import Encoded
+from xgen_core.tables.preparation import Preparation
+
+CAPACITIES = (1.0, 0.4, 0.15, 0.05)
+# Up to this many rows, each half is judged against the other, which cancels the luck of the split.
+HALVED_ROWS = 5_000
+VALIDATION_ROWS = 5_000
+# A model that lacks only this share of the rows is kept, rather than fitted again on all.
+SPARE_SHARE = 0.07
+SAMPLED_ROWS = 3_000
+DIFFUSION_ROWS, DIFFUSION_OUTPUTS = 20_000, 40
+# Room for the gate's own sampling error, which is wider on a small table.
+DCR_MARGIN, SMALL_DCR_MARGIN, DETECTION_MARGIN = 0.03, 0.05, 0.05
+
+
+class Trial(Record):
+    engine: str
+    capacity: float
+    dcr: float
+    detection: float
+
+    def __str__(self) -> str:
+        return f"{self.engine} at capacity {self.capacity:g} (DCR {self.dcr:.2f}, detection {self.detection:.2f})"
+
+
+class Choice(Record):
+    """With no `trials`, the spec chose."""
+
+    engine: str
+    trials: list[Trial]
+    reason: str
+
+    def describe(self) -> str:
+        tried = f" Tried on a part of the training rows: {'; '.join(map(str, self.trials))}." if self.trials else ""
+        return f"The engine is {self.engine}, {self.reason}.{tried}"
+
+
+@dataclass(frozen=True)
+class Chooser:
+    preparation: Preparation
+    train: Encoded
+    limits: Limits
+    target: str | None
+    seed: int
+
+    def fit(self, wanted: EngineSpec) -> tuple[Engine, Choice]:
+        if wanted.name != "auto":
+            named = self._fitted(wanted.name, wanted.parameters, self.train)
+            return named, Choice(engine=wanted.name, trials=[], reason="as the spec says")
+        if wanted.parameters:
+            raise InputError("parameters: `auto` sets its own. Name an engine, or remove them.")
+        tried = list(self._search("ar"))
+        if not any(self._slack(trial) >= 0 for trial, _ in tried) and self._suits_diffusion():
+            tried += self._search("diffusion")
+        best, model = max(tried, key=lambda it: self._slack(it[0]))
+        if model is None:
+            model = self._fitted(best.engine, {"capacity": best.capacity}, self.train)
+        reason = (
+            "the first to meet the limits with room to spare" if self._slack(best) >= 0 else "nearest to the limits"
+        )
+        engine = f"{best.engine} at capacity {best.capacity:g}"
+        return model, Choice(engine=engine, trials=[trial for trial, _ in tried], reason=reason)
+
+    def _search(self, engine: str) -> Iterator[tuple[Trial, Engine | None]]:
+        """Steps down while rows sit too close to the training rows, and that is the greater fault."""
+        for capacity in CAPACITIES:
+            trial, model = self._try(engine, capacity)
+            yield trial, model
+            if self._privacy_slack(trial) >= min(self._realism_slack(trial), 0):
+                return
+
+    def _try(self, engine: str, capacity: float) -> tuple[Trial, Engine | None]:
+        """The scores, and the model if it can be used as it is."""
+        scores = []
+        for seen, unseen in self._splits():
+            model = self._fitted(engine, {"capacity": capacity}, seen)
+            made = self.preparation.encode(model.sample(SAMPLED_ROWS))
+            seed = self.seed % 2**32
+            scores.append((_gate_like_dcr(seen, unseen, made, seed), detection(unseen, made, seed=seed).value))
+        mean_dcr, mean_detection = np.mean(scores, axis=0).round(3).tolist()
+        trial = Trial(engine=engine, capacity=capacity, dcr=min(mean_dcr, 1), detection=mean_detection)
+        return trial, model if len(unseen) <= SPARE_SHARE * len(self.train) else None
+
+    def _splits(self) -> list[tuple[Encoded, Encoded]]:
+        subjects = subject_numbers(self.train)
+        count = int(subjects.max()) + 1
+        rank = np.random.default_rng(self.seed).permutation(count)[subjects]
+        if count <= HALVED_ROWS:
+            halves = self.train.take(rank < count // 2), self.train.take(rank >= count // 2)
+            return [halves, halves[::-1]]
+        unseen = rank < min(VALIDATION_ROWS, count // 5)
+        return [(self.train.take(~unseen), self.train.take(unseen))]
+
+    def _fitted(self, engine: str, parameters: Mapping[str, object], rows: Encoded) -> Engine:
+        kind = ENGINES[engine]
+        given = {**parameters, "min_count": self.preparation.min_count, "random_state": self.seed}
+        if kind is XGenBoostDF and any(it.name == self.target and it.categorical for it in rows.features):
+            given.setdefault("label", self.target)
+        validated(kind.settings, given, "parameters")
+        return kind(**given).fit_prepared(self.preparation, rows)
+
+    def _suits_diffusion(self) -> bool:
+        return len(self.train) <= DIFFUSION_ROWS and outputs(self.train) <= DIFFUSION_OUTPUTS
+
+    def _privacy_slack(self, trial: Trial) -> float:
+        margin = SMALL_DCR_MARGIN if len(self.train) <= HALVED_ROWS else DCR_MARGIN
+        return trial.dcr - min(self.limits.dcr.min + margin, (self.limits.dcr.min + 2) / 3)
+
+    def _realism_slack(self, trial: Trial) -> float:
+        return self.limits.detection.max - DETECTION_MARGIN - trial.detection
+
+    def _slack(self, trial: Trial) -> float:
+        return min(self._privacy_slack(trial), self._realism_slack(trial))
+
+
+def _gate_like_dcr(seen: Encoded, unseen: Encoded, made: Encoded, seed: int) -> float:
+    """DCR depends on the tables' sizes, so `unseen` is used in parts that stand to `seen` as the holdout does to train.
+
+    Scores above 1 are kept, or good luck in one part wouldn't cancel bad luck in another.
+    """
+    parts = max(round(len(unseen) / len(seen) * (1 - HOLDOUT_SHARE) / HOLDOUT_SHARE), 1)
+    part_of = np.random.default_rng(seed).permutation(len(unseen))[subject_numbers(unseen)] % parts
+    pieces = (unseen.take(part_of == part) for part in np.unique(part_of))
+    return float(np.mean([dcr(seen, piece, made, seed=seed, most=2).value for piece in pieces]))

@@ -1,0 +1,114 @@
+"""Conditions on columns, as tests of encoded rows. They see only what protection let through."""
+
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xgen_core.errors import InputError, suggest
+from xgen_core.tables.encoded import Floats
+from xgen_core.tables.kinds.labels import Category
+from xgen_core.tables.kinds.measured import Measured
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.protection import Mask
+
+
+@dataclass(frozen=True)
+class Range:
+    """An end that is `None` is open. The others are included unless said otherwise."""
+
+    low: Any = None
+    high: Any = None
+    with_low: bool = True
+    with_high: bool = True
+
+    def __repr__(self) -> str:
+        above = [f"{'at least' if self.with_low else 'over'} {self.low}"] if self.low is not None else []
+        below = [f"{'at most' if self.with_high else 'under'} {self.high}"] if self.high is not None else []
+        return " and ".join(above + below) or "filled"
+
+    def holds(self, positions: Floats, place: Callable[[Any], float]) -> Mask:
+        inside: Mask = ~np.isnan(positions)
+        if self.low is not None:
+            inside &= positions >= place(self.low) if self.with_low else positions > place(self.low)
+        if self.high is not None:
+            inside &= positions <= place(self.high) if self.with_high else positions < place(self.high)
+        return inside
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    holds: Callable[[Floats], Mask]
+
+
+def conditions_of(preparation: Preparation, where: Mapping[Any, Any] | None) -> list[Condition]:
+    if where is not None and not isinstance(where, Mapping):
+        raise InputError('where: it must map columns to values, as in {"sex": "F", "age": (65, None)}.')
+    return [condition_on(preparation, str(name), wanted, "where") for name, wanted in (where or {}).items()]
+
+
+def condition_on(preparation: Preparation, name: str, wanted: Any, setting: str) -> Condition:
+    """`wanted` is a value, `None` for null, a list or set of those, or a range as a pair."""
+    column, span = preparation.locate(name, setting)
+    place = f"{setting}.{name}"
+    if isinstance(wanted, tuple):
+        if len(wanted) != 2:
+            raise InputError(f"{place}: a tuple is a range, so it needs two ends. For several values, use a list.")
+        wanted = Range(*wanted)
+    several = isinstance(wanted, Set) or pd.api.types.is_list_like(wanted)
+    choices = wanted if isinstance(wanted, Range) else list(wanted) if several else [wanted]
+    try:
+        if isinstance(column, Category):
+            allowed = _allowed_labels(column, choices)
+            return Condition(f"{place} ({wanted!r})", lambda values: allowed[values[span.start].astype(np.int64)])
+        if isinstance(column, Measured):
+            test = _quantity_test(column, choices)
+            return Condition(f"{place} ({wanted!r})", lambda values: test(values[span]))
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+    raise InputError(f"{place}: keys, personal details and free text aren't modelled. Choose another column.")
+
+
+def _allowed_labels(column: Category, choices: Range | list[Any]) -> Mask:
+    """A flag for each code."""
+    codes = np.arange(len(column.labels) + 1)
+    if not isinstance(choices, Range):
+        return np.isin(codes, [len(column.labels) if pd.isna(it) else _code(column, it) for it in choices])
+    if column.source.storage.ordered:
+        return choices.holds(np.where(codes < len(column.labels), codes, np.nan), lambda end: _code(column, end))
+    numbers = pd.to_numeric(pd.Series([*column.labels, None]), errors="coerce").to_numpy(np.float64)
+    if np.isnan(numbers).all() or np.isnan([_number(end) for end in (choices.low or 0, choices.high or 0)]).any():
+        raise InputError("its labels have no order, so a range has no meaning. Give a list of labels.")
+    return choices.holds(numbers, _number)
+
+
+def _code(column: Category, label: Any) -> int:
+    code = column.code_of(label)
+    if code is None:
+        # The model can't tell a label that was held back from one that never existed, so neither can this message.
+        shown = column.describe(0, np.arange(len(column.labels), dtype=np.float64))
+        raise InputError(f"too few subjects have {label!r}, or none. {suggest(str(label), shown)}")
+    return code
+
+
+def _number(given: Any) -> float:
+    return float(pd.to_numeric(given, errors="coerce"))
+
+
+def _quantity_test(column: Measured, choices: Range | list[Any]) -> Callable[[Floats], Mask]:
+    if isinstance(choices, Range):
+        ends = {end: column.quantity_of(end) for end in (choices.low, choices.high) if end is not None}
+        return lambda values: choices.holds(column.quantities(values), ends.__getitem__)
+    markers = [column.markers.index(it) + 1 for it in choices if it in column.markers]
+    amounts = [column.quantity_of(it) for it in choices if not pd.isna(it) and it not in column.markers]
+    null = any(pd.isna(it) for it in choices)
+
+    def test(values: Floats) -> Mask:
+        quantities, marked = column.quantities(values), values[-1] if column.markers else 0
+        found: Mask = np.isin(quantities, amounts) | np.isin(marked, markers)
+        return found | (null & np.isnan(quantities) & (marked == 0))
+
+    return test
