@@ -99,3 +99,17 @@ def test_shares_are_met_exactly_and_mixed(model, monkeypatch):
     wards = model.sample(1000, shares={"ward": {"bones": 0.4}}, where={"sex": "M"})["ward"].value_counts()
     assert wards["bones"] == 400
     assert wards["heart"] > wards["skin"] > 0
+
+
+def test_a_32_bit_column_meets_the_values_that_it_shows():
+    doses = pd.DataFrame({"dose": np.tile(np.float32([0.1, 0.2, 0.3, 0.7]), 50)})
+    fitted = XGenBoostAR(random_state=0).fit(doses)
+    assert set(fitted.sample(20, where={"dose": 0.3}).dose) == {np.float32(0.3)}
+    assert fitted.sample(100, where={"dose": (None, 0.3)}).dose.max() == np.float32(0.3)
+
+
+@pytest.mark.parametrize("where", [{"size": [[1, 2]]}, {"ward": [["a"]]}, {"ward": (["a"], None)}])
+def test_a_nested_list_is_refused(where):
+    fitted = XGenBoostAR(random_state=0).fit(pd.DataFrame({"size": range(60), "ward": ["a", "b"] * 30}))
+    with pytest.raises(InputError, match="one flat list"):
+        fitted.sample(1, where=where)

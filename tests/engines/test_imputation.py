@@ -58,3 +58,15 @@ def test_a_code_and_its_label_agree_whichever_is_missing():
 def test_a_missing_column_is_named(model):
     with pytest.raises(InputError, match=r"columns\.age"):
         model.impute(clinic(5).drop(columns="age"))
+
+
+def test_fills_take_the_form_that_the_frame_has():
+    times = pd.Series(pd.date_range("2021-01-01 09:00", periods=100, freq="D", tz="Asia/Tokyo"))
+    source = pd.DataFrame({"paid": [True, False] * 50, "day": times.dt.date, "seen": times, "zip": ["01", "02"] * 50})
+    given = source.astype({"paid": float, "day": str, "zip": float}).assign(seen=times.dt.tz_localize(None))
+    given = given.mask(np.eye(100, 4, dtype=bool))
+    filled = XGenBoostAR(random_state=0).fit(source).impute(given)
+    assert filled.notna().all(axis=None)
+    assert filled.dtypes.equals(given.dtypes)
+    assert set(filled.zip) == {1, 2}
+    assert set(filled.seen.dt.hour) == {9}

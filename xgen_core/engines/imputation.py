@@ -1,6 +1,7 @@
 """Fills the gaps of a frame, and leaves every other cell as it is."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -59,6 +60,12 @@ def merged(given: pd.Series, drawn: pd.Series) -> pd.Series:
     try:
         filled[gaps] = fills.array if fills.dtype == given.dtype else fills.astype(object).to_numpy().tolist()
     except ARROW_FAILURES:
+        # The frame may hold a column in another form than the source did, as after a trip through CSV.
+        if not gaps.all():
+            with suppress(*ARROW_FAILURES):
+                naive = isinstance(fills.dtype, pd.DatetimeTZDtype) and pd.api.types.is_datetime64_dtype(given.dtype)
+                filled[gaps] = (fills.dt.tz_localize(None) if naive else fills).astype(given.dtype).array
+                return filled
         filled = given.astype(object)
         filled[gaps] = fills.astype(object).to_numpy()
         return filled.infer_objects()

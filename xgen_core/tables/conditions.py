@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from xgen_core.errors import InputError, suggest
 from xgen_core.tables.encoded import Floats
@@ -60,6 +61,9 @@ def condition_on(preparation: Preparation, name: str, wanted: Any, setting: str)
         wanted = Range(*wanted)
     several = isinstance(wanted, Set) or pd.api.types.is_list_like(wanted)
     choices = wanted if isinstance(wanted, Range) else list(wanted) if several else [wanted]
+    values_given = (choices.low, choices.high) if isinstance(choices, Range) else choices
+    if any(pd.api.types.is_list_like(it) for it in values_given):
+        raise InputError(f"{place}: it holds a list or range inside another. Give one flat list, or one range.")
     try:
         if isinstance(column, Category):
             allowed = _allowed_labels(column, choices)
@@ -98,12 +102,18 @@ def _number(given: Any) -> float:
     return float(pd.to_numeric(given, errors="coerce"))
 
 
+def _quantity(column: Measured, given: Any) -> float:
+    """At the column's own precision, since 0.3 in 32 bits is more than 0.3 in 64."""
+    quantity = column.quantity_of(given)
+    return float(np.float32(quantity)) if column.source.storage.type == pa.float32() else quantity
+
+
 def _quantity_test(column: Measured, choices: Range | list[Any]) -> Callable[[Floats], Mask]:
     if isinstance(choices, Range):
-        ends = {end: column.quantity_of(end) for end in (choices.low, choices.high) if end is not None}
+        ends = {end: _quantity(column, end) for end in (choices.low, choices.high) if end is not None}
         return lambda values: choices.holds(column.quantities(values), ends.__getitem__)
     markers = [column.markers.index(it) + 1 for it in choices if it in column.markers]
-    amounts = [column.quantity_of(it) for it in choices if not pd.isna(it) and it not in column.markers]
+    amounts = [_quantity(column, it) for it in choices if not pd.isna(it) and it not in column.markers]
     null = any(pd.isna(it) for it in choices)
 
     def test(values: Floats) -> Mask:
