@@ -35,3 +35,7 @@ def suggest(name: object, known: Iterable[object]) -> str:
         return f'Did you mean "{names[nearest[0]]}"?'
     shown = ", ".join(f'"{option}"' for option in list(names.values())[:12])
     return f"Choose from {shown}{' and others' if len(names) > 12 else ''}." if names else "There are none."
+
+
+class Notice(UserWarning):
+    """Something that a user of the Python API should know, and that a command prints."""

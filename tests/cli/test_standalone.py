@@ -14,7 +14,7 @@ def test_synth_writes_the_rows_asked_for_and_no_planted_value(source, tmp_path):
     answer = xgen("synth", source, "-o", tmp_path / "out.parquet", "--rows", 20_000)
     written = pd.read_parquet(tmp_path / "out.parquet")
     assert len(written) == 20_000
-    assert "held back in: ward." in answer.err
+    assert 'held back in: "ward".' in answer.err
     assert written.dtypes.equals(pd.read_csv(source).dtypes)
     everything = readable_text(tmp_path / "out.parquet") + answer.text
     assert [value for value in PLANTED if value in everything] == []

@@ -37,6 +37,7 @@ def model():
         ({"readmitted": "false", "age": "40"}, lambda made: ~made["readmitted"] & (made["age"] == 40)),
         ({"grade": ("mid", None)}, lambda made: made["grade"] >= "mid"),
         ({"seen": (date(2024, 3, 1), "2024-03-31")}, lambda made: made["seen"].dt.month == 3),
+        ({"seen": ["2024-03-01", "2024-03-05"], "age": (0, np.inf)}, lambda made: made["seen"].dt.day.isin([1, 5])),
         ({"billed": ("2024-03-01", "31/03/2024")}, lambda made: made["billed"].str[3:5] == "03"),
     ],
 )
@@ -75,7 +76,8 @@ def test_a_protected_label_answers_as_an_absent_one_does(model):
     ("given", "message"),
     [
         ({"where": {"sex": "F", "age": (200, None)}}, r"^where.age \(at least 200\): too rare"),
-        ({"where": {"seen": "2024-03-01", "billed": "2024-09-01"}}, "where.seen .* and where.billed .* together"),
+        ({"where": {"seen": "2024-03-01", "billed": "2024-09-01"}}, "where.* and where.* together"),
+        ({"where": {"age": (60, 50)}}, "ends before it starts"),
         ({"where": {"agee": 3}}, 'Did you mean "age"'),
         ({"where": {"age": "old"}}, "where.age: 'old' can't be read"),
         ({"where": {"ward": ("a", "b")}}, "no order"),
@@ -113,3 +115,9 @@ def test_a_nested_list_is_refused(where):
     fitted = XGenBoostAR(random_state=0).fit(pd.DataFrame({"size": range(60), "ward": ["a", "b"] * 30}))
     with pytest.raises(InputError, match="one flat list"):
         fitted.sample(1, where=where)
+
+
+def test_a_bare_date_is_the_whole_day():
+    seen = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.random.default_rng(0).integers(0, 14_400, 900), "min")
+    made = XGenBoostAR().fit(pd.DataFrame({"seen": seen})).sample(500, where={"seen": ("2024-01-03", "2024-01-04")})
+    assert (made["seen"].dt.day == 4).mean() == pytest.approx(0.5, abs=0.15)

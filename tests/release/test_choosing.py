@@ -58,3 +58,16 @@ def test_a_release_with_set_shares_passes_and_its_approver_sees_the_choice(proje
     assert pd.read_parquet(candidate.folder / "public" / "people.parquet")["ill"].mean() == 0.5
     assert "The engine is ar" in (candidate.folder / "report.html").read_text()
     assert "The engine is" not in (candidate.folder / "public" / "report.html").read_text()
+
+
+def test_a_table_that_lists_each_combination_once_gets_few_repeats():
+    grid = pd.MultiIndex.from_product([list("abcd")] * 5, names=list("vwxyz")).to_frame(index=False)
+    model, choice = choose(grid.sample(frac=0.8, random_state=0))
+    assert len(model.sample(1024).drop_duplicates()) > 0.85 * 1024
+    assert "repeated rows dropped" in choice.describe()
+
+
+def test_rules_are_checked_on_the_final_files(project):
+    verdict = project.check(project.spec({"rules": ["age >= 21", "combinations(region)"]})).candidate().verdict
+    findings = [it for check in verdict.checks for it in check.findings if it.title.startswith("Rule")]
+    assert [it.passed for it in findings] == [True, True]

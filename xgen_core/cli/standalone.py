@@ -1,5 +1,6 @@
 """`xgen synth` and `xgen check`: the generator and the gate on their own, with no spec or store."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -7,12 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from xgen_core.cli import options, terminal
-from xgen_core.errors import InputError, Refused
+from xgen_core.errors import InputError, Notice, Refused
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-    from xgen_core.tables.preparation import Preparation
 
 
 def synth(
@@ -21,6 +20,9 @@ def synth(
     rows: Annotated[int | None, typer.Option(min=1, help="How many rows. Default: as many as the source.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes the output repeatable. Keep it secret.")] = None,
     where: options.WhereOption = None,
+    rules: Annotated[
+        list[str] | None, typer.Option("--rule", help="A rule that every row must obey. May be repeated.")
+    ] = None,
     engine: Annotated[Literal["ar", "diffusion"], typer.Option(help="Diffusion suits small tables.")] = "ar",
     subject: options.SubjectOption = None,
     columns: options.ColumnsOption = None,
@@ -42,6 +44,7 @@ def synth(
         steps.begin("read")
         from xgen_core.engines.loading import ENGINES
         from xgen_core.release.sources import read_source
+        from xgen_core.tables.notes import breach_notes, preparation_notes
         from xgen_core.tables.writers import check_output_path, write_table
 
         check_output_path(output)
@@ -50,12 +53,14 @@ def synth(
         rows = rows or len(frame)
         steps.begin("train")
         model = ENGINES[engine](random_state=seed, n_jobs=jobs)
-        model.fit(frame, subject=subject, columns=options.declared_columns(columns))
+        with warnings.catch_warnings(action="ignore", category=Notice):
+            model.fit(frame, subject=subject, columns=options.declared_columns(columns), rules=rules or ())
+        notes = [*preparation_notes(model.preparation_), *breach_notes(model.preparation_, frame)]
         del frame
         advance = steps.begin("sample", total=rows)
         written = write_table(_counted(model.sample_batches(rows, seed, where=conditions), advance), [output])
 
-    for line in _what_protection_did(model.preparation_):
+    for line in notes:
         terminal.note(line)
     terminal.say(f"Wrote {written:,} rows to {output}. No gate has checked them.")
 
@@ -100,18 +105,6 @@ def check(
             terminal.say(f"Report: {report}")
     if not verdict.passed:
         raise typer.Exit(Refused.exit_status)
-
-
-def _what_protection_did(preparation: "Preparation") -> list[str]:
-    schema, changes = preparation.table_schema, preparation.changes
-    affected = {
-        "People were counted by": [schema.subject] if schema.subject else [],
-        "Replaced or faked": [column.name for column in schema.columns if column.kind in ("id", "pii")],
-        "Left empty, as free text": [column.name for column in schema.columns if column.kind == "text"],
-        "Values that too few people share were held back in": [change.column for change in changes if change.rare_rows],
-        "Extremes were capped or held back in": [change.column for change in changes if change.capped_rows],
-    }
-    return [f"{what}: {', '.join(names)}." for what, names in affected.items() if names]
 
 
 def _read_alike(*paths: Path) -> list["DataFrame"]:

@@ -1,6 +1,7 @@
 """What every engine does the same way: prepare a frame, sample in batches, and save."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -13,17 +14,18 @@ from sklearn.base import BaseEstimator
 from threadpoolctl import ThreadpoolController
 
 from xgen_core.engines.imputation import fill_gaps, merged
-from xgen_core.engines.lookups import find_lookups, look_up, without_fixed
 from xgen_core.engines.model_file import write_model
 from xgen_core.engines.noise import Keys, row_keys
-from xgen_core.engines.sampling import batches
-from xgen_core.errors import InputError
+from xgen_core.engines.obeying.construction import Construction
+from xgen_core.engines.sampling import batches, fewer_repeats
+from xgen_core.errors import InputError, Notice
 from xgen_core.settings import Settings, validated
 from xgen_core.tables.conditions import conditions_of
 from xgen_core.tables.encoded import Encoded, Feature, Floats
+from xgen_core.tables.notes import breach_notes, subject_notes
 from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
-from xgen_core.tables.protection import Mask, People, without_excess_rows
+from xgen_core.tables.protection import Mask, without_excess_rows
 from xgen_core.tables.schema import columns_by_name, infer_schema
 from xgen_core.tables.shares import strata_of
 from xgen_core.tables.writers import write_table
@@ -48,6 +50,7 @@ class EngineSettings(Settings):
 
     recipe: Literal["xgen", "paper"] = "xgen"
     capacity: float = Field(default=1.0, gt=0, le=100)
+    repeats: float = Field(default=1.0, ge=0.01, le=1)
     min_count: int = Field(default=MIN_COUNT, ge=1)
     random_state: int | None = Field(default=None, ge=0)
     n_jobs: int | None = None
@@ -56,6 +59,7 @@ class EngineSettings(Settings):
 class Engine(BaseEstimator):  # type: ignore[misc]
     settings: ClassVar[type[EngineSettings]] = EngineSettings
     recipe: str
+    repeats: float
     min_count: int
     random_state: int | None
     n_jobs: int | None
@@ -74,18 +78,32 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         categorical: Collection[str] | None = None,
         subject: str | None = None,
         columns: Mapping[str, Any] | None = None,
+        rules: Sequence[str] = (),
+        mined_rules: bool | Mapping[str, bool] = True,
     ) -> Self:
         """Learns from a table.
 
         `categorical` names columns to treat as labels, and `columns` declares kinds as a spec does; the rest are
-        inferred. `subject` names the column that says whose row it is, where one person has several.
+        inferred. `subject` names the column that says whose row it is, where one person has several. Every sampled row
+        obeys `rules`, and those that are mined from the table unless `mined_rules` turns them off.
         """
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"fit: the table is a {type(frame).__name__}. Pass a pandas DataFrame.")
         labels = [categorical] if isinstance(categorical, str) else [] if categorical is None else categorical
         declared = {str(name): "category" for name in labels} | {str(name): it for name, it in (columns or {}).items()}
-        given = {"columns": declared, "subject": None if subject is None else str(subject), "min_count": self.min_count}
+        given: dict[str, Any] = {
+            "columns": declared,
+            "subject": None if subject is None else str(subject),
+            "min_count": self.min_count,
+        }
+        given |= {
+            "rules": [rules] if isinstance(rules, str) else rules,
+            "mined_rules": self.recipe != "paper" and mined_rules,
+        }
         preparation = Preparation.fit(frame, infer_schema(frame, validated(TableOptions, given, "fit")))
+        found_subject = subject_notes(preparation.table_schema) if subject is None else []
+        for note in (*found_subject, *breach_notes(preparation, frame)):
+            warnings.warn(note, Notice, stacklevel=2)
         return self.fit_prepared(preparation, preparation.encode(frame))
 
     def fit_prepared(self, preparation: Preparation, table: Encoded) -> Self:
@@ -93,10 +111,12 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         validated(self.settings, self.get_params(), type(self).__name__)
         self.preparation_ = preparation
         table = without_excess_rows(table, self.min_count)
-        self.lookups_ = [] if self.recipe == "paper" else find_lookups(table, People.in_table(table, self.min_count))
+        self.construction_ = Construction.learn(preparation, table)
         # Sums in a threaded BLAS would depend on the thread count.
         with ThreadpoolController().limit(limits=1):
-            self.generator_ = self._learn(without_fixed(table, self.lookups_), int(_keys(self.random_state, "fit")[0]))
+            self.generator_ = self._learn(
+                self.construction_.view(preparation, table), int(_keys(self.random_state, "fit")[0])
+            )
         return self
 
     def sample(
@@ -132,7 +152,9 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         preparation = self.preparation_
         key, decoding = _keys(self.random_state if random_state is None else random_state, "sample")
         size = max(_BATCH_CELLS // max(len(preparation.features), 16), _BLOCK_ROWS)
-        drawn = batches(self._draw, key, n, size, conditions_of(preparation, where), strata_of(preparation, shares))
+        conditions = [*conditions_of(preparation, where), *self.construction_.conditions(preparation)]
+        conditions += [fewer_repeats(self.repeats)] if self.repeats < 1 else []
+        drawn = batches(self._draw, key, n, size, conditions, strata_of(preparation, shares))
         return (preparation.decode(values, first_row=first, seed=int(decoding)) for first, values in drawn)
 
     def impute(self, frame: pd.DataFrame, random_state: int | None = None) -> pd.DataFrame:
@@ -144,7 +166,7 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"impute: the table is a {type(frame).__name__}. Pass a pandas DataFrame.")
         preparation, filled = self.preparation_, frame.copy()
-        gaps, features = preparation.gaps(frame), preparation.features
+        gaps, features = preparation.gaps(frame), self.construction_.features(preparation)
         if not gaps.any():
             return filled
         keys = row_keys(_keys(self.random_state if random_state is None else random_state, "impute")[0], 0, len(frame))
@@ -154,7 +176,7 @@ class Engine(BaseEstimator):  # type: ignore[misc]
                 lambda rows: self.generator_.complete(features, values[:, rows], hidden[:, rows], keys[rows]), len(keys)
             )
 
-        values = fill_gaps(complete, self.lookups_, preparation.encode(frame).values, gaps, keys)
+        values = fill_gaps(complete, self.construction_, preparation, preparation.encode(frame), gaps, keys)
         drawn = columns_by_name(preparation.decode(values))
         wanting = {feature.column for feature, rows in zip(features, gaps, strict=True) if rows.any()}
         for label, column in frame.items():
@@ -163,12 +185,11 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         return filled
 
     def _draw(self, keys: Keys) -> Floats:
-        features = self.preparation_.features
+        features = self.construction_.features(self.preparation_)
         if not len(keys) or not features:
             return np.zeros((len(features), len(keys)))
-        return look_up(
-            self.lookups_, self._in_blocks(lambda rows: self.generator_.draw(features, keys[rows]), len(keys))
-        )
+        drawn = self._in_blocks(lambda rows: self.generator_.draw(features, keys[rows]), len(keys))
+        return self.construction_.build(self.preparation_, drawn)
 
     def _in_blocks(self, work: Callable[[slice], Floats], count: int) -> Floats:
         size = -(-count // (2 * -(-count // (2 * _BLOCK_ROWS)))) if count > 512 else count
@@ -178,7 +199,9 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         """Writes the model, readable by its owner only. It holds no seed, and no value that protection held back."""
         self._require_fitted()
         parameters = self.get_params() | {"random_state": None, "n_jobs": None}
-        write_model(Path(path), type(self).__name__, parameters, self.preparation_, [self.generator_, self.lookups_])
+        write_model(
+            Path(path), type(self).__name__, parameters, self.preparation_, [self.generator_, self.construction_]
+        )
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "generator_"):

@@ -1,52 +1,62 @@
 """Fills the gaps of a frame, and leaves every other cell as it is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
-from xgen_core.engines.lookups import Lookup, comparable, look_up
-from xgen_core.engines.noise import Keys, subkeys, uniforms
-from xgen_core.tables.encoded import Floats
+from xgen_core.engines.noise import Keys, subkeys
+from xgen_core.engines.obeying.cells import Cells
+from xgen_core.engines.obeying.construction import Construction
+from xgen_core.engines.obeying.equations import Assignment
+from xgen_core.engines.obeying.gaps import Gap
+from xgen_core.tables.encoded import Encoded, Floats
 from xgen_core.tables.kinds.storage import ARROW_FAILURES
+from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import Mask
 
-_ATTEMPTS = 4
+_ATTEMPTS = 5
 
 Complete = Callable[[Floats, Mask, Keys], Floats]
 
 
-def fill_gaps(complete: Complete, lookups: Sequence[Lookup], values: Floats, gaps: Mask, keys: Keys) -> Floats:
-    """An engine knows nothing of a looked-up feature, so a key that contradicts one is drawn again, then corrected."""
-    hidden, filled, rows = gaps.copy(), values.copy(), np.flatnonzero(gaps.any(axis=0))
-    hidden[[lookup.fixed for lookup in lookups if lookup.spared]] = True
+def fill_gaps(
+    complete: Complete, construction: Construction, preparation: Preparation, table: Encoded, gaps: Mask, keys: Keys
+) -> Floats:
+    """An engine knows nothing of derived columns, so a row that breaks a rule is drawn again, then corrected."""
+    seen, filled = construction.view(preparation, table).values, table.values.copy()
+    hidden = gaps.copy()
+    for step in construction.steps:
+        if isinstance(step, Gap):
+            own, anchor = (preparation.locate(name, "rules")[1].start for name in (step.column, step.anchor))
+            hidden[own] |= gaps[anchor]
+    conditions = construction.conditions(preparation, of_filled_rows=True)
+    rows = np.flatnonzero(gaps.any(axis=0))
     for attempt in range(_ATTEMPTS):
-        drawn = complete(values[:, rows], hidden[:, rows], subkeys(keys[rows], attempt))
-        filled[:, rows] = np.where(gaps[:, rows], drawn, values[:, rows])
-        rows = np.flatnonzero(np.any([_contradicts(lookup, filled, gaps) for lookup in lookups], axis=0))
+        own_keys, own_gaps = subkeys(keys[rows], attempt), gaps[:, rows]
+        drawn = Cells(preparation, complete(seen[:, rows], hidden[:, rows], own_keys))
+        known = Cells(preparation, table.values[:, rows])
+        filled[:, rows] = _built(construction, drawn, known, own_gaps, own_keys, correct=attempt == _ATTEMPTS - 1)
+        rows = rows[~np.all([np.ones(len(rows), np.bool_), *(it.holds(filled[:, rows]) for it in conditions)], axis=0)]
         if not len(rows):
             break
-    for lookup in lookups:
-        _correct_keys(lookup, filled, np.flatnonzero(_contradicts(lookup, filled, gaps)), keys)
-    looked_up = look_up(lookups, filled.copy())
-    return np.where(gaps & ~np.isnan(looked_up), looked_up, filled)
+    return filled
 
 
-def _contradicts(lookup: Lookup, values: Floats, gaps: Mask) -> Mask:
-    found, listed = lookup.find(values)
-    checkable: Mask = listed & gaps[lookup.key] & ~gaps[lookup.fixed]
-    return checkable & np.not_equal(comparable(found), comparable(values[lookup.fixed]))
-
-
-def _correct_keys(lookup: Lookup, values: Floats, rows: np.ndarray, keys: Keys) -> None:
-    """Draws each from the keys that give the row's value, in proportion to their rows."""
-    order = np.argsort(comparable(lookup.values), kind="stable")
-    order = order[np.isfinite(lookup.keys[order])]
-    below, wanted = np.cumsum([0, *lookup.rows[order]]), comparable(values[lookup.fixed, rows])
-    start, stop = (below[np.searchsorted(comparable(lookup.values)[order], wanted, side)] for side in ("left", "right"))
-    picked = np.searchsorted(below, start + uniforms(keys[rows], lookup.fixed) * (stop - start), "right") - 1
-    values[lookup.key, rows[stop > start]] = lookup.keys[order[picked[stop > start]]]
+def _built(construction: Construction, drawn: Cells, known: Cells, gaps: Mask, keys: Keys, correct: bool) -> Floats:
+    missing = {feature.column: rows for feature, rows in zip(known.preparation.features[::-1], gaps[::-1], strict=True)}
+    for step in reversed(construction.steps):
+        if isinstance(step, Gap):
+            step.anchor_from(drawn, known, missing[step.anchor] & ~missing[step.column])
+    np.copyto(drawn.values, known.values, where=~gaps)
+    if correct:
+        construction.reverse(drawn, missing, keys)
+    for step in construction.steps:
+        # A gap is always filled, even where a rule says that it doesn't apply.
+        if not (isinstance(step, Assignment) and step.empties):
+            step.apply(drawn, missing[step.column])
+    return drawn.values
 
 
 def merged(given: pd.Series, drawn: pd.Series) -> pd.Series:

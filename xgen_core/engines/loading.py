@@ -16,15 +16,19 @@ from xgen_core.engines.diffusion.model import XGenBoostDF
 from xgen_core.engines.diffusion.process import Process
 from xgen_core.engines.diffusion.space import Space
 from xgen_core.engines.forest import Forest
-from xgen_core.engines.lookups import Lookup
 from xgen_core.engines.marginal import Marginal
 from xgen_core.engines.model_file import read_model
+from xgen_core.engines.obeying.construction import Construction
+from xgen_core.engines.obeying.equations import Assignment, Solution
+from xgen_core.engines.obeying.gaps import Gap
+from xgen_core.engines.obeying.lookups import Combinations, Lookup
 from xgen_core.errors import InputError
 
 ENGINES: dict[str, type[Engine]] = {"ar": XGenBoostAR, "diffusion": XGenBoostDF}
 _ENGINES = {engine.__name__: engine for engine in ENGINES.values()}
 _PARTS = (
-    *(LabelBins, NumberBins, Forest, Marginal, Lookup, Line),
+    *(LabelBins, NumberBins, Forest, Marginal, Line),
+    *(Construction, Assignment, Solution, Gap, Combinations, Lookup),
     *(Chain, Link, MetaTree),
     *(Mixture, Identity, Process, Space, Denoiser),
 )
@@ -36,5 +40,5 @@ def load(path: str | PathLike[str]) -> Engine:
     if saved.engine not in _ENGINES:
         raise InputError(f"{path}: this xgen doesn't have the model's engine. Upgrade xgen.")
     model: Engine = _ENGINES[saved.engine](**saved.parameters)
-    model.preparation_, (model.generator_, model.lookups_) = saved.preparation, saved.generator
+    model.preparation_, (model.generator_, model.construction_) = saved.preparation, saved.generator
     return model

@@ -10,7 +10,8 @@ import numpy as np
 from xgen_core.engines.noise import Keys, row_keys
 from xgen_core.errors import InputError
 from xgen_core.tables.conditions import Condition
-from xgen_core.tables.encoded import Floats
+from xgen_core.tables.encoded import Floats, hash_rows
+from xgen_core.tables.protection import Mask
 from xgen_core.tables.shares import Stratum
 
 RAREST = 10_000
@@ -24,8 +25,9 @@ class Stream:
     """The rows of one key that meet all the conditions, in an order that doesn't depend on how they are taken."""
 
     def __init__(self, draw: Draw, key: np.uint64, conditions: Sequence[Condition], batch: int) -> None:
-        self._draw, self._key, self._conditions, self._batch = draw, key, conditions, batch
-        self._tried = self._kept = 0
+        self._draw, self._key, self._batch = draw, key, batch
+        self._conditions = sorted(conditions, key=lambda condition: condition.remembers)
+        self._tried = self._trial = self._kept = 0
         self._hits = np.zeros(len(conditions))
         self._waiting = draw(row_keys(key, 0, 0))
 
@@ -38,26 +40,48 @@ class Stream:
         return taken
 
     def _more(self, missing: int) -> Floats:
-        if self._tried >= _FAIR_TRIAL and self._kept * RAREST < self._tried:
-            raise self._too_rare()
-        likely = int(1.1 * missing * (self._tried + 1) / (self._kept + 1)) + _FEWEST_TRIED
+        if self._trial >= _FAIR_TRIAL:
+            if self._kept * RAREST < self._trial:
+                raise self._too_rare()
+            # Counted afresh, since a `unique` rule gets harder to meet as its values are used up.
+            self._trial, self._kept, self._hits = 0, 0, 0 * self._hits
+        likely = int(1.05 * missing * (self._trial + 1) / (self._kept + 1)) + _FEWEST_TRIED
         count = min(likely, self._batch) if self._conditions else missing
         values = self._draw(row_keys(self._key, self._tried, count))
-        if self._conditions:
-            met = np.array([condition.holds(values) for condition in self._conditions])
-            self._hits += met.sum(axis=1)
-            values = values[:, met.all(axis=0)]
-        self._tried, self._kept = self._tried + count, self._kept + values.shape[1]
-        return values
+        kept = np.ones(count, np.bool_)
+        for place, condition in enumerate(self._conditions):
+            rows = kept.copy() if condition.remembers else slice(None)
+            met = condition.holds(values[:, rows])
+            self._hits[place] += count - np.count_nonzero(~met)
+            kept[rows] &= met
+        self._tried, self._trial, self._kept = self._tried + count, self._trial + count, self._kept + int(kept.sum())
+        return values if kept.all() else values[:, kept]
 
     def _too_rare(self) -> InputError:
-        if self._hits.min() * RAREST < self._tried:
-            name = self._conditions[int(self._hits.argmin())].name
-            return InputError(f"{name}: too rare, as under 1 in {RAREST:,} sampled rows meet it. Widen it.")
-        names = " and ".join(
-            it.name for it, hits in zip(self._conditions, self._hits, strict=True) if hits < self._tried
-        )
-        return InputError(f"{names}: too rare together, as under 1 in {RAREST:,} sampled rows meet them. Widen one.")
+        hardest, *others = (self._conditions[place] for place in np.argsort(self._hits, kind="stable"))
+        hard = np.count_nonzero(self._hits < self._trial / 2)
+        if self._hits.min() * RAREST < self._trial or hard == 1:
+            fix = "Ask for fewer rows" if hardest.remembers else hardest.fix
+            return InputError(f"{hardest.name}: too rare, as under 1 in {RAREST:,} sampled rows meet it. {fix}.")
+        names = " and ".join(condition.name for condition in [hardest, *others][: hard or 3])
+        return InputError(f"{names}: too rare together, as under 1 in {RAREST:,} sampled rows meet them. Change one.")
+
+
+def fewer_repeats(share: float) -> Condition:
+    """Keeps only this share of the rows that have come before, for a table that lists each combination once."""
+    seen: set[int] = set()
+    credit = 0.0
+
+    def passes(values: Floats) -> Mask:
+        nonlocal credit
+        kept = np.ones(values.shape[1], np.bool_)
+        for row, hashed in enumerate(hash_rows(values).tolist()):
+            if hashed in seen:
+                kept[row], credit = divmod(credit + share, 1)
+            seen.add(hashed)
+        return kept
+
+    return Condition("repeats", passes, remembers=True)
 
 
 def batches(

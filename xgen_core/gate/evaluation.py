@@ -57,7 +57,7 @@ def evaluate(
     columns = {str(name): ColumnOptions(kind="category") for name in names}
     # Joined, so that both parts get one type for each column.
     real = pd.concat([train, holdout[train.columns]], ignore_index=True)
-    schema = infer_schema(real, TableOptions(columns=columns, subject=subject, min_count=min_count))
+    schema = infer_schema(real, TableOptions(columns=columns, subject=subject, min_count=min_count, mined_rules=False))
     if subject is not None and holdout[subject].dropna().isin(train[subject]).any():
         raise InputError(f'holdout: some subjects in "{subject}" are also in train. Split the table by subject.')
     train, holdout = real.iloc[: len(train)], real.iloc[len(train) :].reset_index(drop=True)

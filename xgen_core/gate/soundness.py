@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from xgen_core.gate.evidence import Evidence
 from xgen_core.gate.expectations import run_suite
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
+from xgen_core.gate.rule_checks import check_rules
 from xgen_core.gate.suites import draft_suite, protected_sample
 from xgen_core.gate.verdict import Finding
 from xgen_core.metrics.estimates import difference, proportion
@@ -66,7 +67,7 @@ def expectations(evidence: Evidence) -> Outcome:
     suite = evidence.suite
     if suite is None:
         suite = draft_suite(evidence.table, evidence.preparation, evidence.train)
-    return Outcome.all_of(run_suite(suite, evidence.frame))
+    return Outcome.all_of([*run_suite(suite, evidence.frame), *check_rules(evidence)])
 
 
 def holdout(evidence: Evidence) -> Outcome:

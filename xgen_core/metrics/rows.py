@@ -3,12 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from pandas.util import hash_array
 
 from xgen_core.metrics.estimates import Flags
-from xgen_core.tables.encoded import Encoded, Integers
-
-HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+from xgen_core.tables.encoded import Encoded, Integers, hash_rows
 
 
 @dataclass(frozen=True)
@@ -52,8 +49,4 @@ def sample_subjects(rows: Encoded, size: int, rng: np.random.Generator) -> Encod
 
 def row_hashes(rows: Encoded) -> Integers:
     """64 bits for each row, the same for rows with equal values."""
-    hashes = np.zeros(len(rows), np.uint64)
-    for values in rows.values:
-        # Equal numbers can differ in their bits: -0.0 and the many NaNs.
-        hashes = hashes * HASH_MULTIPLIER + hash_array(np.where(np.isnan(values), np.inf, values + 0.0))
-    return hashes.view(np.int64)
+    return hash_rows(rows.values)

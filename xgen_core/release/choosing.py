@@ -10,6 +10,7 @@ from xgen_core.engines.diffusion.model import XGenBoostDF, outputs
 from xgen_core.engines.loading import ENGINES
 from xgen_core.errors import InputError
 from xgen_core.gate.limits import Limits
+from xgen_core.metrics.collapse import variety
 from xgen_core.metrics.dcr import dcr
 from xgen_core.metrics.detection import detection
 from xgen_core.metrics.rows import subject_numbers
@@ -30,6 +31,7 @@ SAMPLED_ROWS = 3_000
 DIFFUSION_ROWS, DIFFUSION_OUTPUTS = 20_000, 40
 # Room for the gate's own sampling error, which is wider on a small table.
 DCR_MARGIN, SMALL_DCR_MARGIN, DETECTION_MARGIN = 0.03, 0.05, 0.05
+VARIETY_MARGIN, FEWER_REPEATS = 0.08, 0.1
 
 
 class Trial(Record):
@@ -78,7 +80,15 @@ class Chooser:
             "the first to meet the limits with room to spare" if self._slack(best) >= 0 else "nearest to the limits"
         )
         engine = f"{best.engine} at capacity {best.capacity:g}"
+        if self._repeats_itself(model):
+            model.set_params(repeats=FEWER_REPEATS)
+            engine += ", with most repeated rows dropped"
         return model, Choice(engine=engine, trials=[trial for trial, _ in tried], reason=reason)
+
+    def _repeats_itself(self, model: Engine) -> bool:
+        """Independent draws repeat more than a table does that lists each of few combinations once."""
+        made = self.preparation.encode(model.sample(min(len(self.train), VALIDATION_ROWS)))
+        return variety(self.train, made, seed=0).value < min(self.limits.collapse.min + VARIETY_MARGIN, 0.95)
 
     def _search(self, engine: str) -> Iterator[tuple[Trial, Engine | None]]:
         """Steps down while rows sit too close to the training rows, and that is the greater fault."""

@@ -18,6 +18,7 @@ from xgen_core.release.sources import read_source
 from xgen_core.release.spec import Name, Source, load_spec
 from xgen_core.release.store import Store
 from xgen_core.settings import explain
+from xgen_core.tables.notes import identifier_notes
 from xgen_core.tables.options import IDENTIFIER_KINDS, ColumnOptions, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import ColumnSchema, Schema, infer_schema
@@ -32,6 +33,8 @@ release_dags(__file__, globals())
 GITIGNORE = """# xgen's store holds a secret and, during a run, confidential rows. Back it up, but never commit it.
 .xgen/
 """
+
+_LONGEST_KEY = 1000  # YAML allows no more on one line.
 
 _SETTINGS_TO_KNOW = """
 # With no approvers named, anyone who can run the release can approve it.
@@ -64,7 +67,7 @@ def draft_release(
     preparation = Preparation.fit(train, schema)
     suite = draft_suite(name, preparation, preparation.encode(train))
 
-    spec = _spec(name, where, frame, schema, options)
+    spec = _spec(name, where, frame, preparation, options)
     _create_release({suite_path: json.dumps(suite, indent=2) + "\n", spec_path: spec})
     for path, text in ((folder / "dags" / "releases.py", DAG_FILE), (folder / ".gitignore", GITIGNORE)):
         if not path.exists():
@@ -94,9 +97,7 @@ def _describe_subject(schema: Schema) -> str:
 
 def _findings(schema: Schema, holdout: pd.DataFrame) -> Iterator[str]:
     yield _describe_subject(schema)
-    for kind, fate in (("id", "Replaced by new keys"), ("pii", "Faked"), ("text", "Left empty, as free text")):
-        if names := [json.dumps(column.name) for column in schema.columns if column.kind == kind]:
-            yield f"{fate}: {', '.join(names)}."
+    yield from identifier_notes(schema)
     people = holdout[schema.subject] if schema.subject else pd.Series(holdout.index)
     if people.nunique() + people.isna().sum() < MIN_HOLDOUT_SUBJECTS:
         yield (
@@ -137,7 +138,8 @@ def _create(path: Path, text: str) -> None:
         file.write(text)
 
 
-def _spec(name: str, source: Source, frame: pd.DataFrame, schema: Schema, options: TableOptions) -> str:
+def _spec(name: str, source: Source, frame: pd.DataFrame, preparation: Preparation, options: TableOptions) -> str:
+    schema = preparation.table_schema
     subject = f"subject: {_inline(schema.subject)}" if schema.subject else "# subject: COLUMN"
     lines = [
         "# Drafted by `xgen init`. Each kind is a guess, with its reason beside it: correct any that is wrong.",
@@ -153,6 +155,10 @@ def _spec(name: str, source: Source, frame: pd.DataFrame, schema: Schema, option
         settings, reason = _guess(column, options.columns.get(column.name), empty=frame[column.name].isna().all())
         reason = "".join(letter if letter.isprintable() else " " for letter in reason)
         lines.append(f"      {_inline(column.name)}: {_inline(settings)}  # {reason}")
+    lines.append('    # rules: ["discharged >= admitted"]')
+    if mined := preparation.rulebook.mined:
+        lines.append("    mined_rules:  # found again in each run, and obeyed by every row; false turns one off")
+        lines += [f"      {_inline(rule)}: true" for rule in mined if len(_inline(rule)) < _LONGEST_KEY]
     return "\n".join(lines) + "\n" + _SETTINGS_TO_KNOW
 
 

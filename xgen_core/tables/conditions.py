@@ -1,7 +1,8 @@
 """Conditions on columns, as tests of encoded rows. They see only what protection let through."""
 
 from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from xgen_core.errors import InputError, suggest
 from xgen_core.tables.encoded import Floats
 from xgen_core.tables.kinds.labels import Category
 from xgen_core.tables.kinds.measured import Measured
+from xgen_core.tables.kinds.temporal import Instant
+from xgen_core.tables.kinds.time_text import DAY
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import Mask
 
@@ -43,6 +46,8 @@ class Range:
 class Condition:
     name: str
     holds: Callable[[Floats], Mask]
+    fix: str = "Widen it"
+    remembers: bool = False  # it is shown only rows that meet all the others, and takes those that it passes as used
 
 
 def conditions_of(preparation: Preparation, where: Mapping[Any, Any] | None) -> list[Condition]:
@@ -108,17 +113,35 @@ def _quantity(column: Measured, given: Any) -> float:
     return float(np.float32(quantity)) if column.source.storage.type == pa.float32() else quantity
 
 
+def _stretch(column: Measured, given: Any) -> tuple[float, float]:
+    """The first and last quantities that a value stands for. A date with no time is the whole of its day."""
+    if isinstance(given, float) and np.isinf(given):
+        return given, given
+    first = _quantity(column, given)
+    bare = type(given) is date or (isinstance(given, str) and ":" not in given and len(given) <= 10)
+    if bare and isinstance(column, Instant):
+        return first, float(np.nextafter(first + DAY * column.per_second, -np.inf))
+    return first, first
+
+
 def _quantity_test(column: Measured, choices: Range | list[Any]) -> Callable[[Floats], Mask]:
     if isinstance(choices, Range):
-        ends = {end: _quantity(column, end) for end in (choices.low, choices.high) if end is not None}
-        return lambda values: choices.holds(column.quantities(values), ends.__getitem__)
+        ends = {end: _stretch(column, end) for end in (choices.low, choices.high) if end is not None}
+        low = ends[choices.low][not choices.with_low] if choices.low is not None else None
+        high = ends[choices.high][choices.with_high] if choices.high is not None else None
+        if low is not None and high is not None and low > high:
+            raise InputError("the range ends before it starts. Swap its ends.")
+        return lambda values: replace(choices, low=low, high=high).holds(column.quantities(values), float)
     markers = [column.markers.index(it) + 1 for it in choices if it in column.markers]
-    amounts = [_quantity(column, it) for it in choices if not pd.isna(it) and it not in column.markers]
+    amounts = sorted(_stretch(column, it) for it in choices if not pd.isna(it) and it not in column.markers)
+    starts, ends_before = np.array([(-np.inf, -np.inf), *amounts]).T
     null = any(pd.isna(it) for it in choices)
 
     def test(values: Floats) -> Mask:
         quantities, marked = column.quantities(values), values[-1] if column.markers else 0
-        found: Mask = np.isin(quantities, amounts) | np.isin(marked, markers)
+        found: Mask = (quantities <= ends_before[np.searchsorted(starts, quantities, "right") - 1]) | np.isin(
+            marked, markers
+        )
         return found | (null & np.isnan(quantities) & (marked == 0))
 
     return test

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from pandas.util import hash_array
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -46,3 +47,12 @@ class Encoded:
 
     def take(self, rows: Integers | NDArray[np.bool_]) -> "Encoded":
         return replace(self, values=np.ascontiguousarray(self.values[:, rows]), subjects=self.subjects[rows])
+
+
+def hash_rows(values: Floats) -> Integers:
+    """64 bits for each row of these features, the same for rows with equal values."""
+    hashes = np.zeros(values.shape[1], np.uint64)
+    for feature in values:
+        # Equal numbers can differ in their bits: -0.0 and the many NaNs.
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + hash_array(np.where(np.isnan(feature), np.inf, feature + 0.0))
+    return hashes.view(np.int64)

@@ -2,11 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from xgen_core.errors import InputError
 from xgen_core.settings import Settings
+from xgen_core.tables.rules.language import parse
 
 MIN_COUNT = 5
+MOST_RULES = 1000
 
 Kind = Literal[
     "integer", "float", "decimal", "boolean", "category", "date", "timestamp", "time", "duration", "id", "pii", "text"
@@ -51,7 +54,7 @@ class ColumnOptions(Settings):
 class Shares(Settings):
     """One column, with `balanced` or the share of each of its values."""
 
-    shares: dict[str, Literal["balanced"] | dict[str | bool | int | float, Share]] = Field(default_factory=dict)
+    shares: dict[str, Literal["balanced"] | dict[str | bool | int | float | None, Share]] = Field(default_factory=dict)
 
     @field_validator("shares")
     @classmethod
@@ -63,7 +66,17 @@ class Shares(Settings):
         return shares
 
 
+def _parses(rule: str) -> str:
+    try:
+        parse(rule)
+    except InputError as error:
+        raise ValueError(f"can't be read: {error}") from None
+    return rule.strip()
+
+
 class TableOptions(Settings):
     columns: dict[str, ColumnOptions] = Field(default_factory=dict)
     subject: str | None = None
     min_count: int = Field(default=MIN_COUNT, ge=1)
+    rules: list[Annotated[str, AfterValidator(_parses)]] = Field(default_factory=list, max_length=MOST_RULES)
+    mined_rules: bool | dict[str, bool] = True

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import Field
 
 from xgen_core.errors import InputError, suggest
@@ -19,6 +20,8 @@ from xgen_core.tables.kinds.storage import Learned, cells_of, is_number
 from xgen_core.tables.kinds.temporal import Elapsed, Instant
 from xgen_core.tables.options import IDENTIFIER_KINDS, LABEL_KINDS
 from xgen_core.tables.protection import Mask, People
+from xgen_core.tables.rules.rulebook import Rulebook
+from xgen_core.tables.rules.terms import Terms
 from xgen_core.tables.schema import Schema, columns_by_name
 
 AnyColumn = Category | Float | Integer | Decimal | Instant | Elapsed | Identifier
@@ -31,6 +34,7 @@ class Preparation(Learned):
     table_schema: Schema
     columns: list[Annotated[AnyColumn, Field(discriminator="codec")]]
     changes: list[Change]
+    rulebook: Rulebook
 
     @classmethod
     def fit(cls, train: pd.DataFrame, schema: Schema) -> Self:
@@ -43,7 +47,8 @@ class Preparation(Learned):
             columns.append(column)
             if any(counts.values()):
                 changes.append(Change(column=source.name, kind=source.kind, **counts))
-        return cls(table_schema=schema, columns=columns, changes=changes)
+        rulebook = Rulebook.learn(schema, Terms.of_frame({it.source.name: it for it in columns}, train), people)
+        return cls(table_schema=schema, columns=columns, changes=changes, rulebook=rulebook)
 
     @property
     def min_count(self) -> int:
@@ -82,10 +87,27 @@ class Preparation(Learned):
 
     def locate(self, name: str, setting: str) -> tuple[Column, slice]:
         """A column that the user named in `setting`, and the places of its features."""
-        found = {column.source.name: (column, span) for column, span in self._spans()}
-        if name not in found:
-            raise InputError(f"{setting}.{name}: the table has no such column. {suggest(name, found)}")
-        return found[name]
+        if name not in self._located:
+            raise InputError(f"{setting}.{name}: the table has no such column. {suggest(name, self._located)}")
+        return self._located[name]
+
+    def terms(self, rows: Floats | pd.DataFrame) -> Terms:
+        """Encoded rows, or a table in the source's form, as rules read them."""
+        columns = {name: column for name, (column, _) in self._located.items()}
+        if isinstance(rows, pd.DataFrame):
+            return Terms.of_frame(columns, rows)
+
+        def cells(name: str) -> pa.Array:
+            column, span = self._located[name]
+            return (
+                column.cells(rows[span]) if isinstance(column, Measured) else cells_of(column.decode(rows[span], 0, 0))
+            )
+
+        return Terms(columns, cells)
+
+    @cached_property
+    def _located(self) -> dict[str, tuple[Column, slice]]:
+        return {column.source.name: (column, span) for column, span in self._spans()}
 
     def gaps(self, frame: pd.DataFrame) -> Mask:
         """For each feature, the rows in which a null hides its value. Identifiers have no value to hide."""

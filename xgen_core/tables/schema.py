@@ -27,6 +27,8 @@ class Schema(Learned):
     other_subjects: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     key: str | None = None
     min_count: int = MIN_COUNT
+    rules: list[str] = []  # noqa: RUF012
+    mined_rules: bool | dict[str, bool] = True
 
 
 def columns_by_name(frame: pd.DataFrame) -> dict[str, pd.Series]:
@@ -62,6 +64,8 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None) -> Sc
         other_subjects=[name for name in candidates if name != subject],
         key=next((name for name in keys if not given[name].hasnans and given[name].is_unique), None),
         min_count=options.min_count,
+        rules=list(dict.fromkeys(options.rules)),
+        mined_rules=options.mined_rules,
     )
 
 

@@ -35,7 +35,10 @@ def strata_of(preparation: Preparation, shares: Any) -> list[Stratum]:
     def unlisted(values: Floats) -> Any:
         return ~np.any([stratum.condition.holds(values) for stratum in listed], axis=0)
 
-    rest = Stratum(1 - sum(wanted.values()), Condition(f"shares.{name} (the values that aren't listed)", unlisted))
+    rest = Stratum(
+        1 - sum(wanted.values()),
+        Condition(f"shares.{name} (the values that aren't listed)", unlisted, "Make the shares add up to 1"),
+    )
     return [stratum for stratum in (*listed, rest) if stratum.share > 1e-6]
 
 

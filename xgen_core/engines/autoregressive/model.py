@@ -21,12 +21,14 @@ class XGenBoostAR(Engine):
         *,
         recipe: Literal["xgen", "paper"] = "xgen",
         capacity: float = 1.0,
+        repeats: float = 1.0,
         min_count: int = MIN_COUNT,
         random_state: int | None = None,
         n_jobs: int | None = None,
     ) -> None:
         self.recipe = recipe
         self.capacity = capacity
+        self.repeats = repeats
         self.min_count = min_count
         self.random_state = random_state
         self.n_jobs = n_jobs

@@ -47,6 +47,7 @@ class XGenBoostDF(Engine):
         dropout: float | None = None,
         label: str | None = None,
         capacity: float = 1.0,
+        repeats: float = 1.0,
         min_count: int = MIN_COUNT,
         random_state: int | None = None,
         n_jobs: int | None = None,
@@ -58,6 +59,7 @@ class XGenBoostDF(Engine):
         self.dropout = dropout
         self.label = label
         self.capacity = capacity
+        self.repeats = repeats
         self.min_count = min_count
         self.random_state = random_state
         self.n_jobs = n_jobs

@@ -12,6 +12,7 @@ from xgen_core.release.prepared import Prepared, save_prepared
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec, TableSpec
 from xgen_core.tables.identifiers.detection import Guess, detect
+from xgen_core.tables.notes import breach_notes, preparation_notes
 from xgen_core.tables.options import TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import Schema, infer_schema
@@ -48,7 +49,7 @@ def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> 
         preparation=preparation,
         rows=options.rows or len(frame),
         weakened=[f"tables.{table}.{line}" for line in _overridden_guesses(frame, options, schema)],
-        notes=[f"{table}: {note}" for note in _notes(preparation)],
+        notes=[f"{table}: {note}" for note in (*preparation_notes(preparation), *breach_notes(preparation, frame))],
     )
     save_prepared(run, table, prepared, preparation.encode(train), preparation.encode(holdout))
 
@@ -95,18 +96,3 @@ def _guess(frame: pd.DataFrame, name: str) -> Guess | None:
         if guess and infer_schema(frame[[name]], TableOptions()).columns[0].kind not in _SET_ASIDE:
             return None
     return guess
-
-
-def _notes(preparation: Preparation) -> list[str]:
-    schema = preparation.table_schema
-    notes = [f'Protection counts people by "{schema.subject}".'] if schema.subject else []
-    notes += [f'"{name}" also repeats, but is not the subject.' for name in schema.other_subjects]
-    for kind, fate in (("id", "New keys"), ("pii", "Faked"), ("text", "Left empty")):
-        if names := [f'"{column.name}"' for column in schema.columns if column.kind == kind]:
-            notes.append(f"{fate}: {', '.join(names)}.")
-    for change in preparation.changes:
-        if change.rare_rows:
-            notes.append(f'"{change.column}": {change.rare_rows:,} training rows had a rare label, now held back.')
-        if change.capped_rows:
-            notes.append(f'"{change.column}": {change.capped_rows:,} training rows had an extreme value, now capped.')
-    return notes

@@ -49,7 +49,7 @@ class Measured(Column):
     @classmethod
     def fit(cls, source: ColumnSchema, values: pd.Series, people: People) -> tuple[Self, dict[str, int]]:
         cells = cells_of(values)
-        quantities, valid = cls._read(source, cells)
+        quantities, valid = cls.read_cells(source, cells)
         other = present(cells) & ~valid
         found, codes = distinct(cells.filter(other).cast(pa.large_string()))
         common = people.take(other).holders(codes, len(found)) >= people.min_count
@@ -60,7 +60,7 @@ class Measured(Column):
         return column, {"capped_rows": capped, **rare}
 
     @classmethod
-    def _read(cls, source: ColumnSchema, cells: pa.Array) -> tuple[Numbers, Mask]:
+    def read_cells(cls, source: ColumnSchema, cells: pa.Array) -> tuple[Numbers, Mask]:
         if cells.null_count == len(cells):
             return np.zeros(len(cells), np.int64), np.zeros(len(cells), bool)
         try:
@@ -75,7 +75,7 @@ class Measured(Column):
         return [*parts, Feature(f"{name} (marker)", name, labels=len(self.markers) + 1)] if self.markers else parts
 
     def encode(self, cells: pa.Array, out: Floats) -> None:
-        quantities, valid = self._read(self.source, cells)
+        quantities, valid = self.read_cells(self.source, cells)
         out[:] = np.nan
         if not self.empty and valid.any():
             rows = slice(None) if valid.all() else valid
@@ -87,11 +87,11 @@ class Measured(Column):
             out[-1, ~valid] = places.fill_null(-1).to_numpy() + 1
 
     def decode(self, values: Floats, first_row: int, seed: int) -> pd.Series:
-        return self.source.storage.series(self._cells(values))
+        return self.source.storage.series(self.cells(values))
 
     def quantities(self, values: Floats) -> Floats:
         """The quantities of the cells that `decode` gives, on the scale of `quantity_of`. Other cells have NaN."""
-        quantities, valid = self._read(self.source, self._cells(values))
+        quantities, valid = self.read_cells(self.source, self.cells(values))
         return np.where(valid, quantities, np.nan)
 
     def quantity_of(self, given: Any) -> float:
@@ -106,7 +106,7 @@ class Measured(Column):
     def standard_readings(self, given: Any) -> list[Any]:
         return [pd.to_numeric(str(given), errors="coerce")]
 
-    def _cells(self, values: Floats) -> pa.Array:
+    def cells(self, values: Floats) -> pa.Array:
         if self.empty:
             cells = pa.nulls(values.shape[1], self.source.storage.type)
         else:

@@ -1,0 +1,162 @@
+"""Declared and mined rules hold in every sampled row."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from xgen_core import InputError, XGenBoostAR, XGenBoostDF, load
+from xgen_core.errors import Notice
+
+
+def stays(count=1500):
+    rng = np.random.default_rng(0)
+    admitted = pd.Timestamp("2015-01-01") + pd.to_timedelta(rng.integers(0, 3000, count), "D")
+    town, sex = rng.integers(0, 40, count), rng.choice(["F", "M"], count)
+    planned, delay = rng.integers(0, 288, count) * 5, rng.integers(-10, 90, count)
+    frame = pd.DataFrame(
+        {
+            "county": [f"county {number % 7}" for number in town],
+            "town": [f"town {number}" for number in town],
+            "sex": sex,
+            "births": np.where(sex == "F", rng.poisson(1.5, count), np.nan),
+            "admitted": admitted,
+            "discharged": (admitted + pd.to_timedelta(rng.geometric(0.3, count), "D")).strftime("%d/%m/%Y"),
+            "planned_time": [f"{it // 60:02}:{it % 60:02}" for it in planned],
+            "start_time": [f"{it // 60 % 24:02}:{it % 60:02}" for it in planned + delay],
+            "delay": delay,
+            "units": rng.integers(0, 9, count),
+            "unit price": rng.uniform(1, 50, count).round(2),
+            "fee": rng.uniform(0, 200, count).round(2),
+        }
+    )
+    frame["cost"] = (frame["units"] * frame["unit price"]).round(2)
+    frame["total"] = (frame["cost"] + frame["fee"]).round(2)
+    return frame
+
+
+def nights(frame):
+    return (pd.to_datetime(frame["discharged"], format="%d/%m/%Y") - frame["admitted"]).dt.days
+
+
+def assert_consistent(made):
+    minutes = {name: pd.to_timedelta(made[name] + ":00").dt.seconds // 60 for name in ("planned_time", "start_time")}
+    assert ((minutes["planned_time"] + made["delay"]) % 1440 == minutes["start_time"]).all()
+    assert (made["units"] * made["unit price"]).round(2).equals(made["cost"])
+    assert (made["cost"] + made["fee"]).round(2).equals(made["total"])
+    assert (made["town"].str[5:].astype(int) % 7 == made["county"].str[7:].astype(int)).all()
+    assert nights(made).min() >= 1
+
+
+@pytest.fixture(scope="module")
+def model():
+    return XGenBoostAR(random_state=0).fit(stays())
+
+
+def test_mined_rules_are_spelt_as_a_person_would(model):
+    assert set(model.preparation_.rulebook.mined) >= {
+        "start_time == planned_time + minutes(delay)",
+        "total == fee + cost",
+        "cost == units * `unit price`",
+        "county fixed by town",
+        "discharged > admitted",
+        'births is null exactly when sex == "M"',
+    }
+
+
+def test_mined_rules_hold_in_both_engines_and_after_saving(model, tmp_path):
+    model.save(tmp_path / "model")
+    assert_frame_equal(load(tmp_path / "model").sample(500, 1), model.sample(500, 1))
+    for made in model.sample(5000), XGenBoostDF(steps=4, capacity=0.2, random_state=0).fit(stays(800)).sample(1000):
+        assert_consistent(made)
+        assert made["births"].isna().equals(made["sex"] == "M")
+
+
+def test_a_short_stay_keeps_its_length_among_dates_years_apart(model):
+    assert nights(model.sample(5000)).mean() == pytest.approx(nights(stays()).mean(), rel=0.1)
+
+
+def test_imputed_cells_obey_the_rules(model):
+    real = stays()[:120]
+    for column in "cost", "fee", "admitted", "discharged", "town", "county", "delay", "start_time":
+        filled = model.impute(real.assign(**{column: real[column].where(real.index >= 100)}))
+        assert filled[column].notna().all()
+        if column in ("cost", "fee", "delay", "start_time", "county"):
+            assert (filled[column] == real[column]).mean() > 0.9
+        assert nights(filled).between(1, 40).mean() > 0.9
+
+
+def test_nothing_is_mined_from_unrelated_columns():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.poisson([0.02, 0.5, 3, 50] * 5, (2000, 20))).add_prefix("c")
+    assert XGenBoostAR().fit(frame.mask(rng.random(frame.shape) < 0.1)).preparation_.rulebook.mined == []
+
+
+def test_a_mined_rule_can_be_turned_off():
+    some = XGenBoostAR().fit(stays(), mined_rules={"county fixed by town": False}).preparation_.rulebook.mined
+    assert "county fixed by town" not in some
+    assert "discharged > admitted" in some
+    assert XGenBoostAR().fit(stays(), mined_rules=False).preparation_.rulebook.mined == []
+
+
+@pytest.mark.parametrize(
+    ("rule", "holds"),
+    [
+        ("discharged - admitted <= days(3)", lambda made: nights(made) <= 3),
+        ('admitted between "2016-01-01" and "2016-12-31"', lambda made: made["admitted"].dt.year == 2016),
+        ("weekday(admitted) < 6", lambda made: made["admitted"].dt.day_of_week < 5),
+        ("10 <= fee < total / 2", lambda made: (made["fee"] >= 10) & (made["fee"] < made["total"] / 2)),
+        ("total == round(cost * 1.2, 1)", lambda made: (made["total"] - made["cost"] * 1.2).abs() < 0.051),
+        ("if sex = 'M' and units > 4 then delay == 0", lambda made: made.eval("sex == 'F' | units <= 4 | delay == 0")),
+        ("if units == 0 then sex == 'F'", lambda made: (made["units"] > 0) | (made["sex"] == "F")),
+        ("births > 0", lambda made: made["births"] != 0),
+        ("births is not null", lambda made: made["births"].notna()),
+        ("town not in ['town 1', 'town 2']", lambda made: ~made["town"].isin(["town 1", "town 2"])),
+        ("(sex, units) in [('F', 1), ('M', 2)]", lambda made: made["units"] == (made["sex"] == "M") + 1),
+        ("unique(town, delay)", lambda made: ~made.duplicated(["town", "delay"])),
+        ("combinations(town, county)", lambda made: made.groupby("town")["county"].transform("nunique") == 1),
+        ("units fixed by sex", lambda made: made.groupby("sex")["units"].transform("nunique") == 1),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::xgen_core.errors.Notice")
+def test_a_declared_rule_holds(rule, holds):
+    made = XGenBoostAR(random_state=0).fit(stays(600), rules=[rule], mined_rules=False).sample(800)
+    assert len(made) == 800
+    assert holds(made).all()
+
+
+def test_an_order_holds_after_rounding():
+    rng = np.random.default_rng(0)
+    low = rng.normal(5, 0.3, 500).round(1)
+    real = pd.DataFrame({"low": low, "high": (low + rng.choice([0.1, 0.2], 500)).round(1)})
+    made = XGenBoostAR(random_state=0).fit(real, rules="low < high").sample(5000)
+    assert (made["low"] < made["high"]).all()
+
+
+def test_a_rule_that_the_source_breaks_is_reported_with_its_count():
+    real = stays(600)
+    with pytest.warns(Notice, match=f"`units < 8` in {(real['units'] == 8).sum()} of 600 rows"):
+        XGenBoostAR().fit(real, rules=["units < 8"])
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("units > 100", "rules: `units > 100`: too rare"),
+        ("unique(units)", r"`unique\(units\)`: too rare.*fewer rows"),
+        ("unitz > 1", 'Did you mean "units"'),
+        ("units >", "character 8"),
+        ("__import__('os')", "no function"),
+        ("units ; 1", "isn't understood"),
+        ("discharged - admitted < 30", r"days\(30\)"),
+        ("town < 'b'", "no order"),
+        ("units + 1", "where a test should"),
+        ("admitted > 'soon'", "can't be read"),
+        ("(" * 5000 + "units", "nests too deeply"),
+    ],
+    ids=lambda value: value[:30],
+)
+@pytest.mark.filterwarnings("ignore::xgen_core.errors.Notice")
+def test_a_rule_that_cannot_hold_is_named(rule, message):
+    with pytest.raises(InputError, match=message):
+        XGenBoostAR().fit(stays(200)[["units", "town", "admitted", "discharged"]], rules=[rule]).sample(100)

@@ -1,0 +1,106 @@
+"""Makes rows obey a table's rules: by deriving columns where it can, and by throwing rows away where it can't.
+
+An engine learns from a view of the table in which derived columns are levelled or replaced by gaps.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from xgen_core.engines.noise import Keys
+from xgen_core.engines.obeying.cells import Cells
+from xgen_core.engines.obeying.equations import Assignment, Solution
+from xgen_core.engines.obeying.gaps import Gap
+from xgen_core.engines.obeying.lookups import Combinations, Lookup, features_of
+from xgen_core.tables.conditions import Condition
+from xgen_core.tables.encoded import Encoded, Feature, Floats, hash_rows
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.protection import Mask, People
+from xgen_core.tables.rules.evaluation import obeyed
+from xgen_core.tables.rules.language import parse
+
+Step = Solution | Gap | Lookup | Assignment
+_STEPS: dict[str, type[Step]] = {"solve": Solution, "gap": Gap, "lookup": Lookup, "assign": Assignment}
+
+
+class Construction(NamedTuple):
+    steps: list[Step]
+    allowed: list[Combinations]  # for each `combinations` or `fixed by` rule with no step, in the rulebook's order
+
+    @classmethod
+    def learn(cls, preparation: Preparation, table: Encoded) -> Self:
+        real, people = Cells(preparation, table.values), People.in_table(table, preparation.min_count)
+        steps = [_STEPS[move.method].learn(move, real, people) for move in preparation.rulebook.moves]
+        allowed = [Combinations.learn(parse(rule).columns(), real, people) for rule in _listing_rules(preparation)]
+        return cls([step for step in steps if step is not None], allowed)
+
+    def features(self, preparation: Preparation) -> tuple[Feature, ...]:
+        gaps = {preparation.locate(it.column, "rules")[1].start: it.feature for it in self.steps if isinstance(it, Gap)}
+        return tuple(gaps.get(place, feature) for place, feature in enumerate(preparation.features))
+
+    def view(self, preparation: Preparation, table: Encoded) -> Encoded:
+        if not self.steps:
+            return table
+        real, seen = Cells(preparation, table.values), Cells(preparation, table.values.copy())
+        for step in self.steps:
+            step.hide(real, seen)
+        return replace(table, features=self.features(preparation), values=seen.values)
+
+    def build(self, preparation: Preparation, drawn: Floats) -> Floats:
+        """The table's rows, in place of the view's."""
+        for step in self.steps:
+            step.apply(Cells(preparation, drawn), np.ones(drawn.shape[1], np.bool_))
+        return drawn
+
+    def conditions(self, preparation: Preparation, of_filled_rows: bool = False) -> list[Condition]:
+        """One for each rule, since caps and rounding can undo a step. `unique` remembers what it has let through."""
+        by_column = {step.column: step for step in self.steps if isinstance(step, Lookup)}
+        lookups = {it.rule: by_column[it.column] for it in preparation.rulebook.moves if it.method == "lookup"}
+        allowed = dict(zip(_listing_rules(preparation), self.allowed, strict=True))
+        conditions = []
+        for rule in preparation.rulebook.rules:
+            node, mined = parse(rule), rule in preparation.rulebook.mined
+            if of_filled_rows and (node.operation == "unique" or "is null" in rule.lower()):
+                continue
+            name, fix = f"{'mined_rules' if mined else 'rules'}: `{rule}`", "Turn it off" if mined else "Correct it"
+            test = _test(preparation, rule, lookups.get(rule), allowed.get(rule))
+            conditions.append(Condition(name, test, fix, remembers=node.operation == "unique"))
+        return conditions
+
+    def reverse(self, cells: Cells, gaps: dict[str, Mask], keys: Keys) -> None:
+        for step in reversed(self.steps):
+            if isinstance(step, Solution | Lookup):
+                step.reverse(cells, gaps, keys)
+
+
+def _listing_rules(preparation: Preparation) -> list[str]:
+    made = {move.rule for move in preparation.rulebook.moves}
+    listing = ("combinations", "fixed")
+    return [rule for rule in preparation.rulebook.rules if parse(rule).operation in listing and rule not in made]
+
+
+def _test(
+    preparation: Preparation, rule: str, lookup: Lookup | None, allowed: Combinations | None
+) -> Callable[[Floats], Mask]:
+    node = parse(rule)
+    if lookup is not None:
+        return lambda values: lookup.holds(Cells(preparation, values))
+    if allowed is not None:
+        return lambda values: allowed.find(Cells(preparation, values)) >= 0
+    if node.operation != "unique":
+        return lambda values: obeyed(node, preparation.terms(values))
+    if any(preparation.locate(name, "rules")[0].source.kind == "id" for name in node.columns()):
+        return lambda values: np.ones(values.shape[1], np.bool_)  # Every row gets a key of its own.
+    seen: set[int] = set()
+
+    def is_new(values: Floats) -> Mask:
+        cells = Cells(preparation, values)
+        new = ~np.all([cells.filled(name) for name in node.columns()], axis=0)
+        for row, hashed in enumerate(hash_rows(features_of(cells, node.columns())).tolist()):
+            new[row] |= hashed not in seen
+            seen.add(hashed)
+        return np.asarray(new)
+
+    return is_new

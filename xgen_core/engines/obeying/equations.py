@@ -1,0 +1,105 @@
+"""A column that is computed from others, and one that a condition sets."""
+
+from collections import ChainMap
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from xgen_core.engines.noise import Keys
+from xgen_core.engines.obeying.cells import Cells
+from xgen_core.tables.encoded import Floats
+from xgen_core.tables.kinds.labels import Category
+from xgen_core.tables.kinds.measured import Measured
+from xgen_core.tables.protection import Mask, People
+from xgen_core.tables.rules.evaluation import DAY, truth, value_of
+from xgen_core.tables.rules.language import Node, parse
+from xgen_core.tables.rules.planning import Move, can_solve
+from xgen_core.tables.rules.terms import Terms, per_unit
+
+
+class Solution(NamedTuple):
+    """With `spared`, the engine learns only whether the column is null. Otherwise its value stands in for a null sum."""
+
+    rule: str
+    column: str
+    spared: bool
+
+    @classmethod
+    def learn(cls, move: Move, real: Cells, people: People) -> Self:
+        unsolved = real.filled(move.column) & np.isnan(solve(parse(move.rule), move.column, real.terms))
+        return cls(move.rule, move.column, spared=not people.enough(unsolved))
+
+    def hide(self, real: Cells, seen: Cells) -> None:
+        if self.spared:
+            seen.level(seen.parts(self.column))
+
+    def apply(self, cells: Cells, rows: Mask) -> None:
+        solved = solve(parse(self.rule), self.column, cells.terms)
+        cells.write(self.column, solved, rows & cells.filled(self.column) & (self.spared | ~np.isnan(solved)))
+
+    def reverse(self, cells: Cells, gaps: dict[str, Mask], keys: Keys) -> None:
+        """Where the column is known, an input that was a gap is solved for instead."""
+        equation, rows = parse(self.rule), ~gaps[self.column]
+        for name in equation.columns():
+            if (rows & gaps[name]).any() and can_solve(equation, name, cells.terms):
+                solved = solve(equation, name, cells.terms)
+                cells.write(name, solved, rows & gaps[name] & ~np.isnan(solved))
+                rows = rows & ~gaps[name]
+
+
+def solve(equation: Node, name: str, terms: Terms) -> Floats:
+    """The equation is a straight line in the column, so two points give its root."""
+    own = terms[name]
+
+    def miss(value: float) -> Floats:
+        supposed = ChainMap({name: replace(own, values=np.full(len(own.values), value))}, terms)  # type: ignore[arg-type]
+        left, right = (_side(part, equation, supposed) for part in equation.parts)
+        return left - right
+
+    wraps = any(terms[column].type == "clock" for column in equation.columns())
+    with np.errstate(all="ignore"):
+        at_zero = miss(0)
+        slope = miss(1) - at_zero
+        if wraps and own.type != "instant":
+            at_zero, slope = ((part + DAY / 2) % DAY - DAY / 2 for part in (at_zero, slope))
+        # Beside a date's many digits, a slope of 1 is measured a little off.
+        root: Floats = -at_zero / np.where(np.abs(slope - np.rint(slope)) < 1e-6 * np.abs(slope), np.rint(slope), slope)
+    return np.where(np.isfinite(root), root % DAY if own.type == "clock" else root, np.nan)
+
+
+def _side(node: Node, equation: Node, terms: ChainMap) -> Floats:  # type: ignore[type-arg]
+    if node.operation == "constant" and isinstance(node.value, str):
+        column = terms[equation.columns()[0]].column
+        return np.array([column.quantity_of(node.value) / per_unit(column)])
+    return value_of(node, terms).values
+
+
+class Assignment(NamedTuple):
+    """Where the premise is true, the column becomes null or takes the value that the rule gives it."""
+
+    rule: str
+    column: str
+
+    @classmethod
+    def learn(cls, move: Move, real: Cells, people: People) -> Self:
+        return cls(move.rule, move.column)
+
+    @property
+    def empties(self) -> bool:
+        return parse(self.rule).parts[1].operation == "is null"
+
+    def hide(self, real: Cells, seen: Cells) -> None:
+        pass
+
+    def apply(self, cells: Cells, rows: Mask) -> None:
+        premise, outcome = parse(self.rule).parts
+        terms, (column, span) = cells.terms, cells.preparation.locate(self.column, "rules")
+        rows = rows & (truth(premise, terms) == 1) & (truth(outcome, terms) == 0)
+        if self.empties:
+            cells.clear(self.column, rows)
+        elif isinstance(column, Measured):
+            cells.write(self.column, solve(outcome, self.column, terms), rows)
+        elif isinstance(column, Category) and outcome.parts[1].operation == "constant":
+            code = column.code_of(outcome.parts[1].value)
+            cells.values[span, rows & (code is not None)] = code or 0

@@ -1,0 +1,45 @@
+"""What preparing a table did, in words for its owner or approver. They can hold small counts: not for recipients."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.schema import Schema
+
+_FATES = {"id": "Replaced by new keys", "pii": "Faked", "text": "Left empty, as free text"}
+
+
+def preparation_notes(preparation: Preparation) -> list[str]:
+    schema, changes, mined = preparation.table_schema, preparation.changes, preparation.rulebook.mined
+    return [
+        *subject_notes(schema),
+        *identifier_notes(schema),
+        *_listing("Values that too few people share were held back in", (it.column for it in changes if it.rare_rows)),
+        *_listing("Extremes were capped in", (it.column for it in changes if it.capped_rows)),
+        *([f"Every row obeys these rules, as the source's do: {'; '.join(mined)}."] if mined else []),
+    ]
+
+
+def subject_notes(schema: Schema) -> list[str]:
+    if schema.subject is None:
+        return []
+    others = _listing("Other keys repeat too, and one of them may be the subject", schema.other_subjects)
+    return [" ".join([f'Protection counts people by "{schema.subject}".', *others])]
+
+
+def identifier_notes(schema: Schema) -> list[str]:
+    named = ((fate, (it.name for it in schema.columns if it.kind == kind)) for kind, fate in _FATES.items())
+    return [line for fate, names in named for line in _listing(fate, names)]
+
+
+def breach_notes(preparation: Preparation, source: pd.DataFrame) -> list[str]:
+    return [
+        f"The source breaks the rule `{rule}` in {count:,} of {len(source):,} rows. The output obeys it."
+        for rule, count in preparation.rulebook.breaches(preparation.terms(source)).items()
+    ]
+
+
+def _listing(title: str, names: Iterable[str]) -> list[str]:
+    listed = ", ".join(f'"{name}"' for name in names)
+    return [f"{title}: {listed}."] if listed else []

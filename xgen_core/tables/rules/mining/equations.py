@@ -1,0 +1,130 @@
+"""Finds columns that are a sum or a product of others, or a time of day moved by a delay."""
+
+from collections.abc import Iterator
+from itertools import permutations, product
+
+import numpy as np
+
+from xgen_core.kernels import kernel
+from xgen_core.tables.encoded import Floats
+from xgen_core.tables.rules.language import UNITS, quoted
+from xgen_core.tables.rules.mining.survey import FEWEST_WITNESSES, Survey
+
+_ROWS = 1500
+_MOST_TERMS = 12
+_MOST_FACTORS, _MOST_CLOCKS = 200, 12
+
+
+def mine_equations(survey: Survey) -> list[str]:
+    """At most one for each set of columns."""
+    found: dict[frozenset[str], str] = {}
+    for names, spellings in (*_clock_shifts(survey), *_sums(survey), *_products(survey)):
+        if frozenset(names) not in found and (rule := next(filter(survey.holds, spellings), None)):
+            found[frozenset(names)] = rule
+    return list(found.values())
+
+
+def _clock_shifts(survey: Survey) -> Iterator[tuple[list[str], list[str]]]:
+    """These wrap at midnight, so no straight line finds them."""
+    terms = {name: survey.sample[name] for name in survey.measured}
+    clocks = [name for name, term in terms.items() if term.type == "clock"][:_MOST_CLOCKS]
+    for (end, start), (name, term) in product(permutations(clocks, 2), terms.items()):
+        for unit, size in {"number": UNITS, "span": {"": 1}}.get(term.type, {}).items():
+            miss = (terms[end].values - terms[start].values - size * term.values) % UNITS["days"]
+            if not (miss > 1e-6).any() and survey.witnessed((miss == 0) & (term.values != 0)):
+                shift = f"{unit}({quoted(name)})" if unit else quoted(name)
+                yield [end, start, name], [f"{quoted(end)} == {quoted(start)} + {shift}"]
+
+
+def _sums(survey: Survey) -> Iterator[tuple[list[str], list[str]]]:
+    """Columns are taken from the narrowest up, and one that those before it explain is their sum."""
+    names, values = _complete_rows(survey)
+    centred = values - values.mean(axis=1, keepdims=True) if names else values
+    spreads = np.sqrt(np.square(centred).mean(axis=1)) if names else np.zeros(0)
+    free: list[int] = []
+    basis = np.zeros((0, values.shape[1]))
+    for target in np.argsort(spreads, kind="stable").tolist():
+        left = centred[target] - (basis @ centred[target]) @ basis
+        step = survey.sample[names[target]].step
+        tolerance = step * (spreads[target] > 20 * step) + 1e-6 * spreads[target]
+        if np.abs(left).max() > tolerance:
+            free.append(target)
+            basis = np.vstack([basis, left / np.linalg.norm(left)])
+        elif spreads[target]:
+            weights = np.linalg.lstsq((centred[free] / spreads[free, None]).T, centred[target])[0]
+            used = [place for place, weight in zip(free, weights, strict=True) if abs(weight) > tolerance / 2]
+            if 0 < len(used) <= _MOST_TERMS:
+                involved = [names[place] for place in (target, *sorted(used))]
+                yield involved, _spellings(survey, involved, values[[target, *sorted(used)]])
+
+
+def _complete_rows(survey: Survey) -> tuple[list[str], Floats]:
+    """As many columns as leave enough rows with no null."""
+    names: list[str] = []
+    rows = np.ones(len(survey.sampled_people.subjects), np.bool_)
+    for name in sorted(survey.measured, key=lambda name: np.isnan(survey.sample[name].values).sum()):
+        narrower = rows & ~np.isnan(survey.sample[name].values)
+        if min(narrower.sum(), _ROWS) >= 2 * len(names) + 3 * FEWEST_WITNESSES:
+            names, rows = [*names, name], narrower
+    kept = np.flatnonzero(rows)[:: rows.sum() // _ROWS + 1]
+    return names, np.array([survey.sample[name].values[kept] for name in names]).reshape(len(names), len(kept))
+
+
+def _spellings(survey: Survey, names: list[str], values: Floats) -> list[str]:
+    """The first column as a sum of the others, with ever more digits. A time takes the place of a number."""
+    means, spreads = values.mean(axis=1), values.std(axis=1)
+    slopes = np.linalg.lstsq(((values[1:] - means[1:, None]) / spreads[1:, None]).T, values[0] - means[0])[0]
+    timed = [survey.sample[name].type != "number" for name in names]
+    if any(timed) and not timed[0]:
+        order = np.argsort(np.logical_not(timed), kind="stable")
+        return _spellings(survey, [names[place] for place in order], values[order])
+    spellings = []
+    for digits in range(1, 8):
+        rounded = np.array([float(f"{slope:.{digits}g}") for slope in slopes / spreads[1:]])
+        offset = float(f"{np.median(values[0] - rounded @ values[1:]):.{digits + 1}g}")
+        parts = [
+            _term(slope, name, timed[0] and not own)
+            for slope, name, own in zip(rounded, names[1:], timed[1:], strict=True)
+        ]
+        parts.sort(key=lambda part: part[0] == "-")
+        if abs(offset) > survey.sample[names[0]].step / 2 + 1e-9 * spreads[0]:
+            parts.append(f"{'-+'[offset > 0]} {f'seconds({abs(offset):.15g})' if timed[0] else f'{abs(offset):.15g}'}")
+        spellings.append(f"{quoted(names[0])} == {' '.join(parts).removeprefix('+ ')}")
+    return list(dict.fromkeys(spellings))
+
+
+def _term(slope: float, name: str, needs_unit: bool) -> str:
+    unit = next((unit for unit, size in UNITS.items() if abs(slope) % size == 0), "seconds") if needs_unit else ""
+    factor = abs(slope) / UNITS.get(unit, 1)
+    scaled = quoted(name) if factor == 1 else f"{factor:.15g} * {quoted(name)}"
+    return f"{'-' if slope < 0 else '+'} {f'{unit}({scaled})' if unit else scaled}"
+
+
+def _products(survey: Survey) -> Iterator[tuple[list[str], list[str]]]:
+    names = [name for name in survey.measured if survey.sample[name].type == "number"][:_MOST_FACTORS]
+    if len(names) < 3:
+        return
+    values = np.array([survey.sample[name].values for name in names])
+    for places in _seeming_products(values, np.array([survey.sample[name].step for name in names])):
+        result, first, second = involved = [names[place] for place in places]
+        yield involved, [f"{quoted(result)} == {quoted(first)} * {quoted(second)}"]
+
+
+@kernel
+def _seeming_products(values: Floats, steps: Floats) -> list[tuple[int, int, int]]:
+    """Rows with a factor of 0 or 1, or a result that rounding could explain, are no evidence."""
+    count, rows = values.shape
+    found = []
+    for result in range(count):
+        for first in range(count):
+            for second in range(first + 1, count):
+                row = witnesses = 0
+                while row < rows and result != first and result != second:
+                    given, one, other = values[result, row], values[first, row], values[second, row]
+                    if abs(given - one * other) > steps[result] * 0.500001 + 1e-6 * abs(given):
+                        break
+                    witnesses += abs(given) > 10 * steps[result] and abs(one - 1) > 0 and abs(other - 1) > 0
+                    row += 1
+                if row == rows and witnesses >= FEWEST_WITNESSES:
+                    found.append((result, first, second))
+    return found

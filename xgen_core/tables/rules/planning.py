@@ -1,0 +1,104 @@
+"""Decides which column each rule determines, so that it can be made to hold rather than only checked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from xgen_core.tables.encoded import Floats
+from xgen_core.tables.kinds.measured import Measured
+from xgen_core.tables.rules.language import UNITS, Node, parse
+from xgen_core.tables.rules.terms import Term
+
+Method = Literal["solve", "lookup", "gap", "assign"]
+_SPREAD_ROWS = 20_000
+
+
+class Move(NamedTuple):
+    """`column` is derived from `inputs`, as `rule` says."""
+
+    method: Method
+    rule: str
+    column: str
+    inputs: list[str]
+
+
+def plan(rules: Sequence[str], terms: Mapping[str, Term]) -> list[Move]:
+    """Moves in an order in which they can be made. Earlier rules get first choice of a column."""
+    moves: list[Move] = []
+    graph: dict[str, set[str]] = {}
+    for rule in rules:
+        for method, column, inputs in _options(parse(rule), terms):
+            taken = method != "assign" and any(it.column == column and it.method != "assign" for it in moves)
+            wider = graph | {column: graph.get(column, set()) | set(inputs)}
+            if not taken and _in_order(wider) is not None:
+                moves.append(Move(method, rule, column, inputs))
+                graph = wider
+                break
+    order = _in_order(graph) or []
+    return sorted(moves, key=lambda move: (order.index(move.column), move.method == "assign"))
+
+
+def _in_order(graph: dict[str, set[str]]) -> list[str] | None:
+    try:
+        return list(TopologicalSorter({name: sorted(inputs) for name, inputs in graph.items()}).static_order())
+    except CycleError:
+        return None
+
+
+def _options(rule: Node, terms: Mapping[str, Term]) -> Iterator[tuple[Method, str, list[str]]]:
+    names = list(dict.fromkeys(rule.columns()))
+    if any(terms[name].type == "opaque" for name in names):
+        return
+    options: list[tuple[Method, str]] = []
+    if rule.operation == "fixed":
+        options = [("lookup", names[0])]
+    elif rule.operation in ("if", "exactly when"):
+        outcome = rule.parts[1]
+        plain = outcome.operation in ("is null", "==") and outcome.parts[0].operation == "column"
+        options = (
+            [("assign", outcome.parts[0].value)] if plain and rule.columns().count(outcome.parts[0].value) == 1 else []
+        )
+    elif rule.operation == "==":
+        bare = [part.value for part in rule.parts if part.operation == "column"]
+        options = [("solve", name) for name in dict.fromkeys(bare + names) if can_solve(rule, name, terms)]
+    elif rule.operation in ("<", "<=", ">", ">=") and all(part.operation == "column" for part in rule.parts):
+        options = [
+            ("gap", name) for name in sorted(names, key=list(terms).index)[::-1] if _is_narrow(names, name, terms)
+        ]
+    for method, column in options:
+        yield method, column, [name for name in names if name != column]
+
+
+def can_solve(equation: Node, name: str, terms: Mapping[str, Term]) -> bool:
+    """Whether the equation is a straight line in this column."""
+
+    def straight(node: Node) -> bool:
+        inner = [part for part in node.parts if name in part.columns()]
+        linear = node.operation in ("==", "+", "-", "*", *UNITS) or (node.operation == "/" and inner == [node.parts[0]])
+        return node.operation == "column" or (linear and straight(inner[0]))
+
+    column = terms[name].column
+    usable = isinstance(column, Measured) and not column.empty
+    return usable and equation.columns().count(name) == 1 and straight(equation)
+
+
+def _is_narrow(names: list[str], name: str, terms: Mapping[str, Term]) -> bool:
+    """Whether the gap to the other column varies so much less than this one that it is the thing to learn."""
+    own, other = terms[name], terms[names[names[0] == name]] if len(names) == 2 else terms[name]
+    columns = own.column, other.column
+    if own is other or not all(isinstance(it, Measured) and not it.empty for it in columns):
+        return False
+    if own.type != other.type or any(getattr(column, "period", "") == "month" for column in columns):
+        return False
+    known = ~np.isnan(own.values)
+    if not known.any() or np.isnan(other.values[known]).mean() > 0.002:
+        return False
+    return spread(own.values - other.values) < (0.5 if own.type == "instant" else 0.2) * spread(own.values)
+
+
+def spread(values: Floats) -> float:
+    """The width of the middle four fifths."""
+    known = values[~np.isnan(values)]
+    return float(np.ptp(np.quantile(known[:: len(known) // _SPREAD_ROWS + 1], [0.1, 0.9]))) if len(known) else 0.0

@@ -1,0 +1,72 @@
+"""The rules that a table's output obeys: those declared, and those that all its training rows obey."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from xgen_core.errors import InputError
+from xgen_core.tables.kinds.storage import Learned
+from xgen_core.tables.protection import People
+from xgen_core.tables.rules.evaluation import obeyed
+from xgen_core.tables.rules.language import Node, parse
+from xgen_core.tables.rules.mining.dependencies import mine_dependencies
+from xgen_core.tables.rules.mining.equations import mine_equations
+from xgen_core.tables.rules.mining.nulls import mine_nulls
+from xgen_core.tables.rules.mining.orders import mine_orders
+from xgen_core.tables.rules.mining.survey import Survey
+from xgen_core.tables.rules.planning import Move, plan
+from xgen_core.tables.rules.terms import Terms
+from xgen_core.tables.schema import Schema
+
+
+class Rulebook(Learned):
+    declared: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
+    mined: list[str] = []  # noqa: RUF012
+    moves: list[Move] = []  # noqa: RUF012
+
+    @classmethod
+    def learn(cls, schema: Schema, terms: Terms, people: People) -> "Rulebook":
+        for rule in schema.rules:
+            with placing_errors(rule):
+                _check(parse(rule), terms)
+        mined = [rule for rule in _mine(schema, terms, people) if rule not in schema.rules]
+        moves = plan([*schema.rules, *mined], terms)
+        made = {move.rule for move in moves}
+        # Chance alone never meets an equation, so a mined one is only promised where it can be made to hold.
+        mined = [rule for rule in mined if rule in made or parse(rule).operation not in ("==", "fixed")]
+        return cls(declared=schema.rules, mined=mined, moves=moves)
+
+    @property
+    def rules(self) -> list[str]:
+        return [*self.declared, *self.mined]
+
+    def breaches(self, terms: Terms) -> dict[str, int]:
+        """The declared rules that these rows break, and how many do."""
+        checkable = [rule for rule in self.declared if parse(rule).operation != "combinations"]
+        counts = {rule: int((~obeyed(parse(rule), terms)).sum()) for rule in checkable}
+        return {rule: count for rule, count in counts.items() if count}
+
+
+@contextmanager
+def placing_errors(rule: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"rules: in `{rule[:200]}`, {error}") from None
+
+
+def _check(rule: Node, terms: Terms) -> None:
+    kinds = [column.source.kind for name in rule.columns() if (column := terms[name].column)]
+    whole_table = rule.operation in ("unique", "fixed", "combinations")
+    if whole_table and {"id", "pii", "text"} & set(kinds) and not (rule.operation == "unique" and "id" in kinds):
+        raise InputError("a key, a personal detail or free text is replaced, so this can't be promised. Leave it out.")
+    if not whole_table:
+        obeyed(rule, terms.take([0]))
+
+
+def _mine(schema: Schema, terms: Terms, people: People) -> list[str]:
+    if schema.mined_rules is False:
+        return []
+    wanted = schema.mined_rules if isinstance(schema.mined_rules, dict) else {}
+    survey = Survey.of(terms, people)
+    found = [*mine_equations(survey), *mine_dependencies(survey), *mine_orders(survey), *mine_nulls(survey)]
+    return [rule for rule in found if wanted.get(rule, True)]

@@ -1,0 +1,93 @@
+"""Columns as rules see them: real, sampled or published rows, all in the same units."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from xgen_core.errors import InputError, suggest
+from xgen_core.tables.encoded import Floats
+from xgen_core.tables.kinds.base import Column
+from xgen_core.tables.kinds.labels import Category
+from xgen_core.tables.kinds.measured import Measured
+from xgen_core.tables.kinds.storage import cells_of, distinct, is_number, is_text, present
+from xgen_core.tables.kinds.temporal import Temporal
+from xgen_core.tables.protection import Mask
+from xgen_core.tables.schema import columns_by_name
+
+Type = Literal["number", "instant", "clock", "span", "label", "truth", "opaque"]
+_TEMPORAL_TYPES: dict[str, Type] = {"date": "instant", "timestamp": "instant", "time": "clock", "duration": "span"}
+UNKNOWN = 0.5
+
+
+@dataclass(frozen=True)
+class Term:
+    """Times are in seconds, and a label is its place in `labels`; both are NaN for null. Truth is 0, 1 or `UNKNOWN`."""
+
+    type: Type
+    values: Floats
+    column: Column | None = None
+    labels: pa.Array | None = None
+    null: Mask | None = None
+
+    @property
+    def step(self) -> float:
+        """The precision of a column of quantities."""
+        if not isinstance(self.column, Measured) or self.type == "instant" or self.column.empty:
+            return 0.0
+        return self.column.parts()[0].step
+
+
+def per_unit(column: Column) -> int:
+    return column.per_second if isinstance(column, Temporal) else 1
+
+
+def term_of(column: Column, cells: pa.Array) -> Term:
+    null = ~present(cells)
+    if isinstance(column, Measured):
+        quantities, valid = column.read_cells(column.source, cells)
+        type_ = _TEMPORAL_TYPES[column.source.kind] if isinstance(column, Temporal) else "number"
+        return Term(type_, np.where(valid, quantities / per_unit(column), np.nan), column, null=null)
+    if not isinstance(column, Category):
+        return Term("opaque", np.where(null, np.nan, distinct(cells)[1]), column, null=null)
+    if is_number(cells.type) or pa.types.is_boolean(cells.type):
+        numbers = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return Term("number", numbers, column, null=null)
+    labels, places = distinct(cells if is_text(cells.type) else cells.cast(pa.large_string()))
+    return Term("label", np.where(null, np.nan, places), column, labels, null)
+
+
+class Terms(Mapping[str, Term]):
+    """Reads each column when a rule first asks for it."""
+
+    def __init__(self, columns: Mapping[str, Column], cells: Callable[[str], pa.Array]) -> None:
+        self._columns, self._cells = columns, cells
+        self._read: dict[str, Term] = {}
+
+    @classmethod
+    def of_frame(cls, columns: Mapping[str, Column], frame: pd.DataFrame) -> Self:
+        given = columns_by_name(frame)
+        return cls(columns, lambda name: cells_of(given[name]))
+
+    @property
+    def modelled(self) -> list[str]:
+        return [name for name, column in self._columns.items() if isinstance(column, Category | Measured)]
+
+    def take(self, rows: Any) -> "Terms":
+        return Terms(self._columns, lambda name: self._cells(name).take(rows))
+
+    def __getitem__(self, name: str) -> Term:
+        if name not in self._columns:
+            raise InputError(f'the table has no column "{name}". {suggest(name, self._columns)}')
+        if name not in self._read:
+            self._read[name] = term_of(self._columns[name], self._cells(name))
+        return self._read[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
