@@ -37,6 +37,10 @@ _MEASURES = _words("""
     age amount amt area assets balance budget bytes cents cost count debt depth distance duration easting gdp gross
     height income length limit northing paid pay pop population price profit revenue salary sales score size sum
     total value volume wage weight width""")
+_COUNTS = _words("""
+    capacity cc cm counts days displacement dollars dose eur fee feet ft gbp hours hp hrs kg km kw lb lbs mg miles mins
+    minutes ml mm month months mph pct percent points power premium qty quantity rate rent speed tenure term times units
+    usd visits weeks year years yr yrs""")
 _PROSE = _words("""
     bio body comment comments complaint desc description details explanation feedback memo message narrative note
     notes remark remarks review summary text""")
@@ -142,6 +146,13 @@ class ColumnName:
     @property
     def is_measure(self) -> bool:
         return self._has(_MEASURES)
+
+    @property
+    def is_quantity(self) -> bool:
+        """Names what is measured or counted: "zip_income" and "n_cars", but not "income_group"."""
+        sizes, first, last = _MEASURES | _COUNTS, self.words[0], self.words[-1]
+        counted = len(self.words) > 1 and (first in ("n", "num", "avg", "mean") or self.words[:2] == ("number", "of"))
+        return last in sizes or counted or (self._has(sizes) and not self._has(_LABELS | _KEYS | _WEAK_KEYS))
 
     @property
     def is_prose(self) -> bool:

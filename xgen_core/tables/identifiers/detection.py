@@ -41,12 +41,13 @@ def detect(name: str, values: pd.Series) -> Guess | None:
     if is_text(present):
         return _detect_text(ColumnName.of(name), Census.of(present))
     if is_number(present):
+        exact_below = {pa.float32(): 2.0**24, pa.float64(): 2.0**53}.get(present.type, np.inf)
         if not pa.types.is_integer(present.type):
             present = present.cast(pa.float64())
             present = present.filter(pc.is_finite(present))
             if not pc.all(pc.equal(present, pc.floor(present))).as_py():
                 return None
-        return _detect_whole_numbers(ColumnName.of(name), Census.of(present))
+        return _detect_whole_numbers(ColumnName.of(name), Census.of(present), exact_below)
     if pa.types.is_temporal(present.type) or pa.types.is_boolean(present.type):
         return None
     if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
@@ -96,13 +97,15 @@ def _named_key(name: ColumnName, census: Census) -> Guess | None:
     return None
 
 
-def _detect_whole_numbers(name: ColumnName, census: Census) -> Guess | None:
+def _detect_whole_numbers(name: ColumnName, census: Census, exact_below: float = np.inf) -> Guess | None:
     numbers = census.numbers
     if name.detail in _NUMERIC_DETAILS and np.median(numbers) >= 1000 and not census.is_code_list:
         return _named_detail(name.detail)
     if guess := _named_key(name, census):
         return guess
     if name.is_time or census.is_code_list or len(numbers) < 10 or _are_dates(numbers):
+        return None
+    if numbers[len(numbers) // 2] > exact_below:  # every float this large is whole, so its digits say nothing
         return None
     if _are_assigned(census):
         return _key("it counts rows, or never repeats where a measurement would")

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from xgen_core.tables.encoded import Floats
+from xgen_core.tables.identifiers.column_names import ColumnName
 from xgen_core.tables.protection import People, Spread
 
 CODE_WORDS = {"code", "cd", "zip", "zipcode", "postcode", "postal", "plz", "icd", "cpt", "drg", "fips", "naics", "sku"}
@@ -35,7 +36,9 @@ def code_reason(name: str, numbers: Floats, people: People) -> str | None:
         return None
     if (numbers != np.rint(numbers)).any():
         return "numbers, named like a code" if ends_like_a_code(name) else None
-    words = name_words(name)
+    words, column_name = name_words(name), ColumnName.of(name)
+    if column_name.is_quantity and not ends_like_a_code(name):
+        return None
     if CODE_WORDS.intersection(words[-1:] if "of" in words else words) and words[-2:] != ["of", "code"]:
         return "whole numbers, named like a code"
     if people.min_count == 1:
@@ -44,6 +47,8 @@ def code_reason(name: str, numbers: Floats, people: People) -> str | None:
     common = spread.holders >= people.min_count
     shared = spread.values[common]
     if len(shared) < 2 or spread.rows[common].sum() < 0.9 * len(numbers):
+        return None
+    if not column_name.is_label and _are_heaped(spread.values):
         return None
     wide = np.flatnonzero(spread.holders >= 4 * people.min_count)
     # A quantity thins out towards its ends. A code list can have a rare entry between two popular ones.
@@ -56,3 +61,9 @@ def code_reason(name: str, numbers: Floats, people: People) -> str | None:
     if same_length and len(shared) > 2 and gaps_between.mean() > 10 * gaps_between.min():
         return "widely shared whole numbers of one length, unevenly spaced"
     return None
+
+
+def _are_heaped(values: Floats) -> bool:
+    """Whether people chose round amounts: 25 and 50 milligrams, 12 and 18 months, prices of 199 and 249."""
+    rounded = ((values % 5 == 0) | (values % 10 == 9) & (values > 10), values % 6 == 0)
+    return len(values) >= 6 and any(np.mean(kind) >= 0.8 for kind in rounded)

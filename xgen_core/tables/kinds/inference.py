@@ -6,17 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from xgen_core.errors import InputError
 from xgen_core.tables.kinds.base import column_error
 from xgen_core.tables.kinds.codes import CODE_WORDS, FEW_CODES, name_words
 from xgen_core.tables.kinds.number_text import NumberFormat, guess_number_format
 from xgen_core.tables.kinds.storage import distinct, is_number, is_text
 from xgen_core.tables.kinds.ticks import EPOCHS, Ticks
-from xgen_core.tables.kinds.time_guess import number_formats, refine, text_formats
-from xgen_core.tables.kinds.time_text import TimeFormat
+from xgen_core.tables.kinds.time_guess import number_formats, refine, sample_of, text_formats
+from xgen_core.tables.kinds.time_mixed import mixed_formats
+from xgen_core.tables.kinds.time_text import OR, TimeFormat
 from xgen_core.tables.options import IDENTIFIER_KINDS, LABEL_KINDS, NUMBER_KINDS, TEMPORAL_KINDS, ColumnOptions, Kind
 from xgen_core.tables.protection import Mask
 
-SAMPLE = 500
 # Up to this share of rows may be mistyped. Like any other rare label, such a cell never leaves protection.
 MISTYPED_SHARE = 0.01
 FORMAT_FIX = 'set `format:` to a pattern such as "%d/%m/%Y %H:%M"'
@@ -104,16 +105,24 @@ def temporal_reading(name: str, cells: pa.Array, kind: Kind | None = None, given
                 break
             if kind or given or (shaped and "%d" in text and readable.mean() > 0.5):
                 misfit = row or 1
+    most = max((count for _, count in fits.values()), default=0)
+    may_be_mixed = is_text(found.type) and most < len(found) and not given and kind not in ("time", "duration")
+    if may_be_mixed and (mixed := mixed_formats(found, np.bincount(places)[: len(found)])):
+        misfit = first_misfit(found, places, TimeFormat(mixed[0]).read(found)[1])
+        if misfit is None and _same_either_way(found, mixed):
+            timed = TimeFormat(mixed[0].partition(OR)[0]).has_clock
+            dated: Kind = kind or ("timestamp" if timed else "date")
+            return Reading(dated, "declared" if kind else f"{dated}s stored as text, in several spellings", mixed[0])
+        if misfit is None and not fits:
+            raise _either_way(name, mixed)
     if not fits:
         if misfit or kind or given:
             problem = f"row {misfit or 1} doesn't match the column's date or time format."
             raise column_error(name, f"{problem} Correct it, {FORMAT_FIX}, or declare `kind: category`.")
         return None
-    most = max(count for _, count in fits.values())
     best = [text for text, (_, count) in fits.items() if count == most]
-    if shaped and len(best) > 1 and not _same_either_way(found, best):
-        choices = " or ".join(f'`format: "{text}"`' for text in best)
-        raise column_error(name, f"either the day or the month could come first in these dates. Set {choices}.")
+    if shaped and not _same_either_way(found, best):
+        raise _either_way(name, best)
     chosen = fits[best[0]][0]
     text = refine(TimeFormat(best[0], chosen == "duration"), sample, found) if shaped else best[0]
     stored = "text" if is_text(cells.type) else "numbers"
@@ -139,20 +148,31 @@ def _number_formats(name: str, sample: pa.Array, declared: bool) -> list[str]:
     return number_formats(name, numbers, declared=declared) if len(numbers) else []
 
 
+def _either_way(name: str, formats: list[str]) -> InputError:
+    choices = " or ".join(f'`format: "{text}"`' for text in formats)
+    return column_error(name, f"either the day or the month could come first in these dates. Set {choices}.")
+
+
 def _same_either_way(found: pa.Array, formats: list[str]) -> bool:
     """As when every date is the first of January."""
+    if len(formats) == 1:
+        return True
     (one, valid), (other, _) = (TimeFormat(text).read(found) for text in formats)
     return bool((one == other)[valid].all())
 
 
 def text_reading(name: str, cells: pa.Array) -> Reading | None:
-    """Amounts stored as text. Digits alone could be codes, so only many values with no leading zero count."""
-    if not is_text(cells.type) or CODE_WORDS.intersection(name_words(name)):
+    """Amounts stored as text. Without a unit they could be codes, so only many values with no leading zero count."""
+    if not is_text(cells.type):
         return None
     found = cells.unique().drop_null()
-    example = guess_number_format(sample_of(found)) if len(found) > FEW_CODES else None
-    number_format = NumberFormat.parse(example or "")
-    if not number_format or pc.any(pc.match_substring_regex(found, r"^0\d|^\pL+\d")).as_py():
+    example = guess_number_format(sample_of(found))
+    if not (number_format := NumberFormat.parse(example or "")):
+        return None
+    may_be_codes = len(found) <= FEW_CODES or CODE_WORDS.intersection(name_words(name))
+    if may_be_codes and not (number_format.prefix + number_format.suffix).strip():
+        return None
+    if pc.any(pc.match_substring_regex(found, r"^0\d|^\pL+\d")).as_py():
         return None
     found, places = distinct(cells)
     numbers = number_format.read(found)
@@ -181,11 +201,6 @@ def _require_whole(name: str, numbers: np.ndarray) -> None:
     rows = np.flatnonzero(np.isfinite(numbers) & (numbers != np.rint(numbers)))
     if len(rows):
         raise column_error(name, f"row {rows[0] + 1} is not a whole number. Declare `kind: float`.")
-
-
-def sample_of(found: pa.Array) -> pa.Array:
-    """Evenly spaced among the sorted values, so that the order of the rows doesn't matter."""
-    return found.take(pc.sort_indices(found)[:: len(found) // SAMPLE + 1])
 
 
 def first_misfit(found: pa.Array, places: np.ndarray, readable: Mask) -> int | None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from xgen_core.tables.encoded import Feature, Floats, Integers
 from xgen_core.tables.kinds.base import NULL_TEXT, Column, ColumnSchema, Redraw
@@ -84,15 +85,24 @@ class Category(Column):
         codes[codes == len(self.labels)] = -1
         storage = self.source.storage
         if storage.categorical:
-            categories = pd.Index(as_series(storage.restore(self._cells)))
-            return pd.Series(pd.Categorical.from_codes(codes, categories, ordered=storage.ordered))
+            return pd.Series(pd.Categorical.from_codes(codes, dtype=self._categories))
         if storage.container == "object":
-            return as_series(np.append(np.asarray(storage.restore(self._cells)), np.array([None]))[codes])
+            return as_series(self._objects[codes])
         return storage.series(self._cells.take(pa.array(codes, mask=codes < 0)))
 
     def describe(self, part: int, values: Floats) -> list[str]:
         labels = self.decode(values[np.newaxis], 0, 0)
         return [NULL_TEXT if null else str(label) for label, null in zip(labels, labels.isna(), strict=True)]
+
+    # Built once, so that a batch costs time in proportion to its rows and not to the labels.
+    @cached_property
+    def _categories(self) -> pd.CategoricalDtype:
+        storage = self.source.storage
+        return pd.CategoricalDtype(pd.Index(as_series(storage.restore(self._cells))), storage.ordered)
+
+    @cached_property
+    def _objects(self) -> NDArray[Any]:
+        return np.append(np.asarray(self.source.storage.restore(self._cells)), np.array([None]))
 
     @cached_property
     def _cells(self) -> pa.Array:

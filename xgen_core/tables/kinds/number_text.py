@@ -48,11 +48,14 @@ class NumberFormat:
         """With at least the format's own decimal places, and at most `places` if that is more."""
         found, rows = np.unique(numbers, return_inverse=True)
         marks = str.maketrans({",": self.group, ".": self.point})
+        # A price list may leave the cents off "$5", but never writes "$7.5".
+        cents = 2 if not self.places and set(self.prefix + self.suffix) & set("$€£") else 0
         texts = []
         for number in found.tolist():
             digits = np.format_float_positional(abs(number), None if places is None else max(places, self.places))
             whole, _, fraction = digits.partition(".")
             fraction = fraction.rstrip("0").ljust(self.places, "0")
+            fraction = fraction and fraction.ljust(cents, "0")
             digits = f"{int(whole):,}.{fraction}".rstrip(".").translate(marks)
             texts.append(f"{'-' if number < 0 else ''}{self.prefix}{digits}{self.suffix}")
         return pa.array(texts, pa.large_string()).take(pa.array(rows, mask=null))

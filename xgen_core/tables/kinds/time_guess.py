@@ -9,8 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.tables.kinds.codes import name_words
-from xgen_core.tables.kinds.time_text import TimeFormat
+from xgen_core.tables.kinds.time_text import ORDINAL, TimeFormat
 
+SAMPLE = 500
+LONGEST = 60
 DATE_WORDS = {"date", "dt", "day", "datum", "dob", "birthday", "birthdate", "born", "yyyymmdd", "on", "issued"}
 INSTANT_WORDS = {"timestamp", "ts", "epoch", "datetime", "at", "time", "date", "created", "updated", "unix"}
 
@@ -35,14 +37,19 @@ _DATES = {
 }
 
 
+def sample_of(found: pa.Array) -> pa.Array:
+    """Evenly spaced among the sorted values, so that the order of the rows doesn't matter."""
+    return found.take(pc.sort_indices(found)[:: len(found) // SAMPLE + 1])
+
+
 def text_formats(sample: list[str]) -> list[str]:
     """Formats shaped like the commonest of these texts: two where the day or the month could come first.
 
     >>> text_formats(["31/01/2024 9:30 PM"])
     ['%d/%m/%Y %I:%M %p', '%m/%d/%Y %I:%M %p']
     """
-    texts = [text.strip() for text in sample if len(text) < 60 and any(map(str.isdigit, text))]
-    shapes = Counter(_shape(text) for text in texts)
+    texts = [text.strip() for text in sample if len(text) < LONGEST and any(map(str.isdigit, text))]
+    shapes = Counter(shape(text) for text in texts)
     formats, count = shapes.most_common(1)[0] if shapes else ((), 0)
     if count < len(texts) / 2:
         return []
@@ -54,8 +61,11 @@ def text_formats(sample: list[str]) -> list[str]:
     return [format_.replace("%S", seconds) for format_ in formats]
 
 
-def _shape(text: str) -> tuple[str, ...]:
-    clock = ""
+def shape(text: str) -> tuple[str, ...]:
+    """The formats that one text looks like."""
+    if len(text) >= LONGEST:
+        return ()
+    text, clock = re.sub(rf"(?<=\d){ORDINAL}", "", text.strip()), ""
     if match := _CLOCK.search(text):
         half = match["half"] or ""
         clock = ("%I:%M" if half else "%H:%M") + (":%S" if match["seconds"] else "")

@@ -17,10 +17,12 @@ MONTHS = [
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
 ]
+OR = " | "
+ORDINAL = "(?:st|nd|rd|th)"
 TOKEN = re.compile(r"%(?:-[mdHI]|\^[bB]|[1-9]f|[YymdbBHIMSfpPzD])")
 NUMBERS = {"Y": "year", "y": "year", "m": "month", "d": "day", "H": "hour", "I": "hour", "M": "minute", "S": "second"}
 _OTHER_PATTERNS = {
-    "b": r"(?P<month_name>[A-Za-z]{3})",
+    "b": r"(?P<month_name>[A-Za-z]{3,9})",
     "B": r"(?P<month_name>[A-Za-z]{3,9})",
     "p": r"(?P<half>[AaPp][Mm])",
     "P": r"(?P<half>[AaPp][Mm])",
@@ -43,6 +45,8 @@ def month_of(days: Integers) -> Integers:
 class TimeFormat:
     """A strftime format. With `elapsed`, hours may pass 24. Values are microseconds since 1970, or since midnight.
 
+    Several formats can be joined by " | ". All are read, and the first is written.
+
     >>> day_first = TimeFormat("%-d.%-m.%Y")
     >>> day_first.write(day_first.read(pa.array(["09.02.2024"]))[0]).to_pylist()
     ['9.2.2024']
@@ -61,6 +65,8 @@ class TimeFormat:
 
     @property
     def is_valid(self) -> bool:
+        if OR in self.text:
+            return all(one.is_valid and one.has_date == self.has_date for one in self._alternatives)
         groups = re.findall(r"\?P<(\w+)>", self.pattern)
         known = "%" not in TOKEN.sub("", self.text)
         return known and (self.has_date or self.has_clock) and len(groups) == len(set(groups))
@@ -74,7 +80,19 @@ class TimeFormat:
     def pattern(self) -> str:
         return _pattern(self.text, self.elapsed)
 
+    @property
+    def _alternatives(self) -> list["TimeFormat"]:
+        return [TimeFormat(text, self.elapsed) for text in self.text.split(OR)]
+
     def read(self, text: pa.Array) -> tuple[Integers, Mask]:
+        first, *others = self._alternatives
+        ticks, valid = first._read(text)
+        for other in others:
+            unread = ~valid
+            ticks[unread], valid[unread] = other._read(text.filter(unread))
+        return ticks, valid
+
+    def _read(self, text: pa.Array) -> tuple[Integers, Mask]:
         found = pc.extract_regex(text, self.pattern)
         fields = {field.name: part for field, part in zip(found.type, found.flatten(), strict=True)}
 
@@ -94,7 +112,7 @@ class TimeFormat:
         if "%y" in self.text:
             year = year + np.where(year < 69, 2000, 1900)
         if "month_name" in fields:
-            names = pa.array([name.lower() for name in MONTHS] + [name[:3].lower() for name in MONTHS], text.type)
+            names = pa.array([name[:length].lower() for length in (9, 3, 4) for name in MONTHS], text.type)
             place = pc.index_in(pc.ascii_lower(fields["month_name"]), names).fill_null(-1).to_numpy()
             month = np.where(place < 0, 0, place % 12 + 1)
         if "half" in fields:
@@ -112,6 +130,8 @@ class TimeFormat:
         return ((days + number("days")) * DAY + seconds) * MICROSECONDS + fraction, valid
 
     def write(self, microseconds: Integers) -> pa.Array:
+        if OR in self.text:
+            return self._alternatives[0].write(microseconds)
         seconds, fraction = np.divmod(microseconds, MICROSECONDS)
         days, seconds = np.divmod(seconds, DAY) if self.has_date or "%D" in self.text else (0 * seconds, seconds)
         months, hour = month_of(days), seconds // 3600
@@ -169,5 +189,6 @@ def _pattern(text: str, elapsed: bool) -> str:
             hours_run_on = elapsed and letter == "H" and not packed
             count = "4" if letter == "Y" else "1,7" if hours_run_on else "2" if packed or letter in "yMS" else "1,2"
             pattern += rf"(?P<{NUMBERS[letter]}>\d{{{count}}})"
+            pattern += f"{ORDINAL}?" if letter == "d" and "%m" not in text and "%-m" not in text else ""
             pattern += r"(?:\.(?P<fraction>\d{1,9}))?" if letter == "S" and "%f" not in pieces else ""
     return rf"^\s*{pattern}\s*$"

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from xgen_core.errors import InputError
 from xgen_core.tables.kinds.codes import ends_like_a_code
-from xgen_core.tables.kinds.inference import sample_of
 from xgen_core.tables.kinds.number_text import NumberFormat, guess_number_format
+from xgen_core.tables.kinds.time_guess import sample_of
 from xgen_core.tables.sources.numbers import (
     UNIT,
     Mark,
