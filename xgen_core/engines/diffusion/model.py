@@ -101,7 +101,7 @@ class XGenBoostDF(Engine):
         ranked = np.argsort(-people, kind="stable")
         own = min(int(np.count_nonzero(people >= least)), MOST_LABELS)
         own -= own > 0 and len(np.unique(table.subjects[np.isin(codes, ranked[own:])])) < least
-        return np.argsort(ranked).clip(max=own).take(codes)
+        return np.asarray(np.argsort(ranked).clip(max=own)[codes])
 
 
 def outputs(table: Encoded) -> int:

@@ -34,7 +34,7 @@ class Cells:
 
     def filled(self, name: str) -> Mask:
         first = self.span(name).start
-        return ~self.preparation.features[first].is_null(self.values[first])
+        return np.asarray(~self.preparation.features[first].is_null(self.values[first]))
 
     def write(self, name: str, quantities: Floats, rows: Mask) -> None:
         """They are capped and rounded as any others are. NaN is null."""

@@ -19,7 +19,7 @@ from xgen_core.tables.rules.terms import Terms, per_unit
 
 
 class Solution(NamedTuple):
-    """With `spared`, the engine learns only whether the column is null. Otherwise its value stands in for a null sum."""
+    """If `spared`, the engine learns only whether it is null. Otherwise its draw stands if an input is null."""
 
     rule: str
     column: str

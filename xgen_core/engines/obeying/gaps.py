@@ -76,7 +76,8 @@ class Gap(NamedTuple):
 
     def _between(self, cells: Cells) -> Floats:
         terms = cells.terms
-        return (self._whole(terms[self.column].values) - self._whole(terms[self.anchor].values)) / (self.unit or 1)
+        between: Floats = self._whole(terms[self.column].values) - self._whole(terms[self.anchor].values)
+        return between / (self.unit or 1)
 
     def _whole(self, quantities: Floats) -> Floats:
         return quantities // self.unit * self.unit if self.unit else quantities

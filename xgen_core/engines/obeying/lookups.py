@@ -67,15 +67,15 @@ class Lookup(NamedTuple):
 
     def holds(self, cells: Cells) -> Mask:
         places, drawn = self.keys.find(cells), hash_rows(cells.values[cells.span(self.column)])
-        return np.asarray((places >= 0) & (np.append(hash_rows(self.values), 0)[places] == drawn)) | _in_pool(
-            cells, self.keys.columns
-        )
+        listed: Mask = (places >= 0) & (np.append(hash_rows(self.values), 0)[places] == drawn)
+        return listed | _in_pool(cells, self.keys.columns)
 
     def reverse(self, cells: Cells, gaps: dict[str, Mask], keys: Keys) -> None:
         """A key that contradicts the known column is drawn from those that give it, in proportion to their rows."""
         rows = np.all([gaps[name] for name in self.keys.columns], axis=0) & ~gaps[self.column] & ~self.holds(cells)
         hashes, wanted = hash_rows(self.values), hash_rows(cells.values[cells.span(self.column), rows])
         order = np.argsort(hashes, kind="stable")
+        order = order[~np.isnan(self.keys.values).any(axis=0)[order]]
         below = np.cumsum([0, *self.keys.rows[order]])
         start, stop = (
             below[np.searchsorted(hashes[order], wanted)],

@@ -21,7 +21,7 @@ DAY = UNITS["days"]
 _NOISE = 1e-14
 _RESULTS: dict[tuple[str, Type, Type], Type] = {
     **{(sign, "number", "number"): "number" for sign in "+-*/"},
-    **{(sign, start, "span"): start for sign in "+-" for start in ("instant", "clock", "span")},  # type: ignore[misc]
+    **{(sign, start, "span"): start for sign in "+-" for start in ("instant", "clock", "span")},
     ("+", "span", "instant"): "instant",
     ("+", "span", "clock"): "clock",
     ("+", "instant", "clock"): "instant",
@@ -91,7 +91,9 @@ def value_of(node: Node, terms: Mapping[str, Term]) -> Term:
         return Term("truth", _compare(operation, parts[0], parts[1], terms))
     values = [value_of(part, terms) for part in parts]
     if operation == "is null":
-        return Term("truth", (np.isnan(values[0].values) if values[0].null is None else values[0].null) * 1.0)
+        return Term(
+            "truth", np.where(np.isnan(values[0].values) if values[0].null is None else values[0].null, 1.0, 0.0)
+        )
     return _compute(operation, values)
 
 
@@ -131,6 +133,8 @@ def _compare(sign: str, left_node: Node, right_node: Node, terms: Mapping[str, T
         return np.asarray(reduce(np.minimum, (_compare(sign, *pair, terms) for pair in pairs)))
     left, right = _sides(sign, left_node, right_node, terms)
     gap = left.values - right.values
+    if sign in ("==", "!=") and left.type == right.type == "clock":
+        gap = (gap + DAY / 2) % DAY - DAY / 2  # 24:00 is 00:00.
     tolerance = _NOISE * np.maximum(np.abs(left.values), np.abs(right.values))
     if sign in ("==", "!=") and left_node.parts + right_node.parts:
         # A computed value equals a column when it rounds to it.

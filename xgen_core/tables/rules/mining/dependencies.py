@@ -34,6 +34,9 @@ def mine_dependencies(survey: Survey) -> list[str]:
         key_codes = codes[key[0]] if len(key) == 1 else codes_of(codes[key[0]] * sizes[key[1]] + codes[key[1]])
         taken = {*found, *key, *(at for other in found.values() for at in other)}
         candidates = [at for at in np.flatnonzero(_seem_fixed(codes, key_codes)).tolist() if at not in taken]
+        # What follows from a key's being null alone is a rule about nulls.
+        filled = ~np.isnan([survey.sample[names[at]].values for at in key]).any(axis=0) if candidates else None
+        candidates = [at for at in candidates if len(np.unique(codes[at][filled])) > 1]
         if candidates and _is_shared(survey, [names[at] for at in key]):
             found |= {at: key for at in candidates if survey.holds(_rule(names, at, key))}
     return [_rule(names, fixed, key) for fixed, key in found.items()]
