@@ -9,6 +9,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 from xgen_airflow.connections import engine_for
 from xgen_airflow.faults import discreetly
 from xgen_core.errors import Refused
+from xgen_core.release.interval import Interval
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.report.scorecard import scorecard_markdown
@@ -16,7 +17,17 @@ from xgen_core.report.scorecard import scorecard_markdown
 
 def open_run(spec: Spec, context: Context) -> Run:
     dag_run = context["dag_run"]
-    return Run.open(spec, dag_run.run_id, triggered_by=dag_run.triggering_user_name)
+    return Run.open(spec, dag_run.run_id, triggered_by=dag_run.triggering_user_name, interval=_interval(spec, context))
+
+
+def _interval(spec: Spec, context: Context) -> Interval:
+    """Airflow's cron timetable gives a run an empty interval at its tick, and a manual run may have none."""
+    dag_run = context["dag_run"]
+    start, end = dag_run.data_interval_start, dag_run.data_interval_end
+    if start and end and start < end:
+        return Interval(start=start, end=end)
+    moment = end or dag_run.logical_date or dag_run.run_after
+    return Interval.before(moment.astimezone(context["dag"].timezone), spec.schedule)
 
 
 def release_asset(name: str) -> Asset:

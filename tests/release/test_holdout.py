@@ -74,3 +74,13 @@ def test_rows_with_no_key_keep_their_side_in_any_order():
     )
     later = frame.sample(frac=1, random_state=0).iloc[:, ::-1].astype({"n": float})
     assert set(held(frame)["n"]) == set(held(later)["n"]) != set()
+
+
+def test_rows_with_no_key_depend_on_the_secret_and_not_on_types():
+    frame = pd.DataFrame({"n": np.arange(2000), "half": np.arange(2000) / 2, "word": "a"})
+    first = set(held(frame)["n"])
+    assert 340 < len(first) < 460
+    assert set(held(frame.assign(half="0" + frame["half"].astype(str)).astype({"word": "category"}))["n"]) == first
+    assert len(first & set(held(frame, secret=b"another")["n"])) < 130
+    # A library upgrade that moved rows across the split would train on what earlier releases held out.
+    assert sorted(first)[:8] == [0, 1, 2, 5, 8, 9, 14, 35]

@@ -26,8 +26,9 @@ def init(
     columns: options.ColumnsOption = None,
 ) -> None:
     """Draft a release's spec and expectation suite from a table."""
-    findings: list[str] = []
-    with terminal.showing_steps() as steps, options.hinting_at_column():
+    from xgen_core.tables.sources.notices import collecting_notices
+
+    with terminal.showing_steps() as steps, options.hinting_at_column(), collecting_notices() as findings:
         steps.begin("draft")
         from xgen_core.release.drafting import default_name, draft_release
 
@@ -53,14 +54,24 @@ def run(
     approve: Annotated[
         bool, typer.Option("--approve", help="Publish if the gate passes. This is recorded as self-approval.")
     ] = False,
+    interval_start: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="A query's :data_interval_start. In UTC, unless it has an offset."),
+    ] = None,
+    interval_end: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Its :data_interval_end. With neither: the schedule's last whole period."),
+    ] = None,
     as_json: options.JsonFlag = False,
 ) -> None:
     """Run one release in this process, from extract to publish."""
     from xgen_core.release.approvals import require_no_approvers
+    from xgen_core.release.interval import Interval
     from xgen_core.release.pipeline import run_release
     from xgen_core.release.spec import load_spec
 
     spec = load_spec(spec_path)
+    interval = Interval.from_options(interval_start, interval_end)
     if approve:
         require_no_approvers(spec)
     asking = not approve and not spec.approval.approvers and terminal.can_ask()
@@ -80,7 +91,7 @@ def run(
         def begin(stage: str) -> None:
             steps.begin(stage)
 
-        outcome = run_release(spec, approve=decide, on_stage=begin)
+        outcome = run_release(spec, approve=decide, on_stage=begin, interval=interval)
 
     if outcome.unchanged:
         terminal.note("The source and the spec are unchanged, so the existing version stands.")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from xgen_core.tables.kinds.storage import cells_of
@@ -13,6 +14,7 @@ from xgen_core.tables.schema import Schema
 
 HOLDOUT_SHARE = 0.2
 
+_NULL = np.uint64(2**64 - 1)
 _PADDED_NUMBER = r"^\s*(?:\+|(-))?0*(\d+)(?:\.0*|(\.\d*[1-9])0*)?\s*$"
 
 
@@ -24,7 +26,7 @@ def split_holdout(frame: pd.DataFrame, schema: Schema, secret: bytes) -> tuple[p
         held[rows] = _is_held(_spell(frame[column][rows]), secret)
         placed |= rows
     if not placed.all():
-        held[~placed] = _is_held(_spell_rows(frame[~placed]), secret)
+        held[~placed] = _are_rows_held(frame[~placed] if placed.any() else frame, secret)
     return frame[~held].reset_index(drop=True), frame[held].reset_index(drop=True)
 
 
@@ -63,10 +65,31 @@ def _spell_floats(column: pa.Array) -> pa.Array:
     return pc.if_else(whole, integers.cast(pa.large_string()), column.cast(pa.large_string()))
 
 
-def _spell_rows(frame: pd.DataFrame) -> pa.Array:
-    """Each row with its occurrence number, so that identical rows don't all land on one side."""
-    separator = pa.scalar("\x1f", pa.large_string())
-    rows = pc.binary_join_element_wise(*(_spell(frame[name]) for name in sorted(frame.columns)), separator)
-    codes = pd.Series(np.asarray(rows.dictionary_encode().indices))
-    occurrence = pa.array(codes.groupby(codes).cumcount().to_numpy()).cast(pa.large_string())
-    return pc.binary_join_element_wise(rows, occurrence, separator)
+def _are_rows_held(frame: pd.DataFrame, secret: bytes) -> NDArray[np.bool_]:
+    """Each row's hash and occurrence number, so that identical rows don't all land on one side.
+
+    They make one AES block, under a key that is an HMAC of the secret: as unpredictable as an HMAC of each row.
+    """
+    rows = np.zeros(len(frame), np.uint64)
+    for name in sorted(frame.columns):
+        rows = pd.util.hash_array(rows ^ _fingerprints(frame[name])) + np.uint64(1)
+    occurrence = pd.Series(rows).groupby(rows, sort=False).cumcount().to_numpy(np.uint64)
+    cipher = Cipher(algorithms.AES(hmac.digest(secret, b"holdout rows", "sha256")), modes.ECB())
+    blocks = cipher.encryptor().update(np.column_stack([rows, occurrence]).astype("<u8").tobytes())
+    return np.asarray(np.frombuffer(blocks, ">u4")[::4] / 2**32 < HOLDOUT_SHARE)
+
+
+def _fingerprints(values: pd.Series) -> NDArray[np.uint64]:
+    """64 bits a cell, whatever type this month's extract gave it: a number's own bits, or a hash of its text."""
+    if values.dtype.kind in "iu" or str(values.dtype).lower() == "float64":
+        return _bits(values.to_numpy(np.float64, na_value=np.nan))
+    codes, distinct = pd.factorize(values)
+    text = _spell(pd.Series(distinct))
+    numbers = pc.if_else(pc.match_substring_regex(text, r"^-?\d+(\.\d+)?$"), text, None).cast(pa.float64())
+    hashes = pd.util.hash_array(text.to_numpy(zero_copy_only=False), categorize=False)
+    prints = np.where(np.asarray(numbers.is_valid()), _bits(numbers.to_numpy(zero_copy_only=False)), hashes)
+    return np.asarray(np.append(prints, _NULL)[codes])
+
+
+def _bits(numbers: NDArray[np.float64]) -> NDArray[np.uint64]:
+    return np.where(np.isnan(numbers), _NULL, (numbers + 0.0).view(np.uint64))  # Adding zero makes -0.0 into 0.0.

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, Field, TypeAdapter
 from xgen_core.errors import Refused
 from xgen_core.release.files import Record, hash_value, write_private
 from xgen_core.release.manifest import Manifest, Via
-from xgen_core.release.spec import Spec
+from xgen_core.release.spec import Content, Spec
 from xgen_core.release.store import Store
 
 _START = "0" * 64
@@ -33,6 +33,7 @@ class Offered(Event):
     inputs: str
     previous: str | None
     terms: str
+    columns: dict[str, dict[str, Content | None]]
     expires: AwareDatetime
 
 

@@ -15,6 +15,7 @@ def offer_of(run: Run, digest: str) -> Offered:
         triggered_by=run.triggered_by,
         inputs=extraction.inputs,
         previous=extraction.previous,
+        columns=extraction.columns,
         terms=run.terms.sha256,
         expires=now() + run.spec.approval.timeout,
     )

@@ -12,6 +12,7 @@ from xgen_core.release.approvals import decide
 from xgen_core.release.candidate import Candidate
 from xgen_core.release.files import remove
 from xgen_core.release.history import Standing
+from xgen_core.release.interval import Interval
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.release.stages.publish import publish_candidate
@@ -36,10 +37,14 @@ def local_user() -> str:
 
 
 def run_release(
-    spec: Spec, *, approve: Callable[[Candidate], bool | None], on_stage: Callable[[str], None] = lambda stage: None
+    spec: Spec,
+    *,
+    approve: Callable[[Candidate], bool | None],
+    on_stage: Callable[[str], None] = lambda stage: None,
+    interval: Interval | None = None,
 ) -> Outcome:
     """`approve` is asked about a candidate that passed and still needs a decision. `None` leaves it waiting."""
-    run = Run.open(spec, f"cli-{uuid4().hex}", triggered_by=local_user())
+    run = Run.open(spec, f"cli-{uuid4().hex}", triggered_by=local_user(), interval=interval)
     try:
         existing = _make_candidate(spec, run, on_stage)
         candidate = run.candidate()

@@ -6,8 +6,9 @@ from pathlib import Path
 from xgen_core.errors import InputError, Refused
 from xgen_core.release.candidate import Candidate
 from xgen_core.release.files import Record, hash_value, remove
+from xgen_core.release.interval import Interval
 from xgen_core.release.ledger import Ledger, Offered
-from xgen_core.release.spec import Spec
+from xgen_core.release.spec import Content, Spec
 from xgen_core.release.store import Store
 from xgen_core.release.terms import Terms
 
@@ -18,12 +19,15 @@ class Start(Record):
     run_id: str
     triggered_by: str | None
     terms: Terms
+    interval: Interval
 
 
 class Extraction(Record):
     """What a run read. Its presence says that every table's extract is whole."""
 
     content_hashes: dict[str, str]
+    columns: dict[str, dict[str, Content | None]]
+    notes: dict[str, list[str]]
     inputs: str
     previous: str | None
     unchanged: bool
@@ -67,10 +71,13 @@ class Run:
     id: str
     triggered_by: str | None
     terms: Terms
+    interval: Interval
 
     @classmethod
-    def open(cls, spec: Spec, run_id: str, *, triggered_by: str | None = None) -> "Run":
-        """Starts the run, or resumes it with the terms and the trigger that it first had."""
+    def open(
+        cls, spec: Spec, run_id: str, *, triggered_by: str | None = None, interval: Interval | None = None
+    ) -> "Run":
+        """Starts the run, or resumes it with the terms, the trigger and the data interval that it first had."""
         store, terms = Store(spec.project), Terms.of(spec)
         if store.root.is_relative_to(spec.destination.parent) or spec.destination.is_relative_to(store.root):
             raise InputError(
@@ -80,10 +87,12 @@ class Run:
         folder = store.folder(spec.name) / "runs" / hash_value(run_id)[:24]
         with store.lock(spec.name):
             if not (folder / "start.json").exists():
-                Start(run_id=run_id, triggered_by=triggered_by, terms=terms).save(folder / "start.json")
+                interval = interval or Interval.before(schedule=spec.schedule)
+                start = Start(run_id=run_id, triggered_by=triggered_by, terms=terms, interval=interval)
+                start.save(folder / "start.json")
             folder.touch()  # Retention counts from a run's last use.
         start = Start.load(folder / "start.json")
-        run = cls(spec, store, folder, run_id, start.triggered_by or triggered_by, start.terms)
+        run = cls(spec, store, folder, run_id, start.triggered_by or triggered_by, start.terms, start.interval)
         run.hold(spec)
         return run
 

@@ -57,11 +57,13 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 Text = Annotated[str, Field(min_length=1)]
 Name = Annotated[str, AfterValidator(_safe_name)]
 LocalPath = Annotated[Text, AfterValidator(_local_path)]
+Content = Literal["numbers", "text", "booleans", "dates", "times"]
 
 
 class Source(Settings):
     path: LocalPath | None = None
     sheet: Text | None = None
+    decimal: Literal[".", ","] | None = None
     connection: Text | None = None
     table: Text | None = None
     query: Text | None = None
@@ -83,6 +85,8 @@ class Source(Settings):
             raise ValueError("doesn't say what to read from the connection. Add `table` or `query`.")
         if self.sheet and (self.table or self.query):
             raise ValueError("has `sheet`, which is for workbooks, beside `table` or `query`. Keep one.")
+        if self.decimal and (self.table or self.query):
+            raise ValueError("has `decimal`, which is for CSV files and sheets, beside `table` or `query`. Remove it.")
         return self
 
 
@@ -101,6 +105,8 @@ class Engine(Settings):
 
 class TableSpec(TableOptions, Shares):
     source: Source
+    omit: tuple[Text, ...] = ()
+    retyped: dict[str, Content] = Field(default_factory=dict)
     expectations: Name | None = None
     engine: Engine = Engine()
     target: Text | None = None
@@ -110,6 +116,13 @@ class TableSpec(TableOptions, Shares):
     @classmethod
     def _expand_bare_name(cls, given: Any) -> Any:
         return {"name": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _omits_nothing_in_use(self) -> Self:
+        for key, names in (("subject", [self.subject]), ("target", [self.target]), ("columns", self.columns)):
+            if both := [name for name in self.omit if name in names]:
+                raise ValueError(f'has "{both[0]}" under both `omit` and `{key}`. Keep one.')
+        return self
 
 
 class Approval(Settings):

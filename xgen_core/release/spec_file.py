@@ -26,7 +26,10 @@ def read_document(path: Path) -> Any:
         # PyYAML's own message quotes the line, which may hold a password.
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise InputError(f"{place}not valid YAML ({error.problem}). Check indentation and quotes.") from None
+        fix = "Check indentation and quotes."
+        if b"\xc2\xa0" in path.read_bytes():
+            fix += " The file has no-break spaces, as pasted text does: replace them with plain ones."
+        raise InputError(f"{place}not valid YAML ({error.problem}). {fix}") from None
     except InputError:
         raise
     except (yaml.YAMLError, ValueError, RecursionError):

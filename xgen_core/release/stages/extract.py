@@ -1,14 +1,18 @@
 """Extract: read every source once, so that the rest of the run sees one snapshot."""
 
+from typing import NamedTuple
+
 from xgen_core.release.files import private_folder
 from xgen_core.release.ledger import Ledger, Offered, Published
 from xgen_core.release.offers import offer_again
 from xgen_core.release.retention import sweep
 from xgen_core.release.run import Extraction, Run
+from xgen_core.release.source_changes import Contents, Reviewed, hold_to_review
 from xgen_core.release.sources import Fallback, read_source
 from xgen_core.release.spec import Spec
 from xgen_core.release.stages.publish import publish
 from xgen_core.release.versions import Version
+from xgen_core.tables.sources.notices import collecting_notices
 from xgen_core.tables.sources.snapshot import content_hash, save_frame
 
 
@@ -25,18 +29,42 @@ def extract(spec: Spec, run: Run, *, fallback: Fallback | None = None) -> Versio
     return publish(spec, run) if Ledger(spec).of(Published, digest) else None
 
 
-def _extract_table(spec: Spec, run: Run, table: str, fallback: Fallback | None) -> str:
-    with spec.placing_errors(table, "source"):
-        frame = read_source(spec.tables[table].source, spec.project, fallback=fallback)
-        private_folder(run.table(table).folder)
-        save_frame(frame, run.table(table).extract)
-        return content_hash(frame)
+class _Extract(NamedTuple):
+    content_hash: str
+    columns: Contents
+    notes: list[str]
 
 
-def _record(spec: Spec, run: Run, hashes: dict[str, str]) -> None:
+def _extract_table(spec: Spec, run: Run, name: str, fallback: Fallback | None) -> _Extract:
+    table = spec.tables[name]
+    with spec.placing_errors(name, "source"), collecting_notices() as notes:
+        frame = read_source(
+            table.source,
+            spec.project,
+            columns=table.columns,
+            untyped=table.omit,
+            interval=run.interval,
+            fallback=fallback,
+        )
+    with spec.placing_errors(name):
+        frame, columns = hold_to_review(frame, table, Reviewed.of(run, name))
+    private_folder(run.table(name).folder)
+    save_frame(frame, run.table(name).extract)
+    return _Extract(content_hash(frame), columns, notes)
+
+
+def _record(spec: Spec, run: Run, extracts: dict[str, _Extract]) -> None:
+    hashes = {table: each.content_hash for table, each in extracts.items()}
     inputs = run.store.derive("inputs", hashes, run.terms.sha256).hex()
     ledger = Ledger(spec)
     latest = ledger.last(Published)
     previous = latest.digest if latest else None
     unchanged = previous is not None and ledger.of(Offered, previous)[0].inputs == inputs
-    Extraction(content_hashes=hashes, inputs=inputs, previous=previous, unchanged=unchanged).save(run.extraction_path)
+    Extraction(
+        content_hashes=hashes,
+        columns={table: each.columns for table, each in extracts.items()},
+        notes={table: each.notes for table, each in extracts.items()},
+        inputs=inputs,
+        previous=previous,
+        unchanged=unchanged,
+    ).save(run.extraction_path)

@@ -16,6 +16,7 @@ from xgen_core.tables.notes import breach_notes, preparation_notes
 from xgen_core.tables.options import TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import Schema, infer_schema
+from xgen_core.tables.sources.frames import check_labels
 from xgen_core.tables.sources.snapshot import load_frame
 
 _SET_ASIDE = {"id": "an identifier", "pii": "a personal detail", "text": "free text"}
@@ -42,14 +43,16 @@ def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> 
         infer_schema(source, options)  # The same error, with the row number that the user sees.
         raise
     _require_usable_target(options.target, schema)
+    check_labels(frame, (column.name for column in schema.columns if column.kind == "category"))
     train, holdout = split_holdout(frame, schema, run.store.secret())
     _require_enough(frame, holdout, schema.subject)
     preparation = Preparation.fit(train, schema)
+    notes = (*run.extraction().notes[table], *preparation_notes(preparation), *breach_notes(preparation, frame))
     prepared = Prepared(
         preparation=preparation,
         rows=options.rows or len(frame),
         weakened=[f"tables.{table}.{line}" for line in _overridden_guesses(frame, options, schema)],
-        notes=[f"{table}: {note}" for note in (*preparation_notes(preparation), *breach_notes(preparation, frame))],
+        notes=[f"{table}: {note}" for note in notes],
     )
     save_prepared(run, table, prepared, preparation.encode(train), preparation.encode(holdout))
 

@@ -1,17 +1,21 @@
 """Columns of text cells become numbers or booleans when every cell is one. Dates, codes and amounts stay text."""
 
+import re
 import unicodedata
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.errors import InputError
-from xgen_core.tables.kinds.codes import ends_like_a_code
+from xgen_core.tables.kinds.codes import FEW_CODES, ends_like_a_code
 from xgen_core.tables.kinds.number_text import NumberFormat, guess_number_format
+from xgen_core.tables.kinds.storage import is_number, is_text
 from xgen_core.tables.kinds.time_guess import sample_of
+from xgen_core.tables.options import MIN_COUNT
+from xgen_core.tables.sources.notices import notify
 from xgen_core.tables.sources.numbers import (
     UNIT,
     Mark,
@@ -32,6 +36,7 @@ _NULL_WORDS = (
 _SEPARATE_ACCENT = r"[\x{300}-\x{36f}\x{1160}-\x{11ff}\x{3099}\x{309a}]"
 _BOOLEAN = "(?i:true|false)"
 _MOMENT = r"\d{1,4}[-/. ](?:\d\d?|\pL{3,9})[-/. ]\d{1,4}(?:[ T].*)?|\d\d?:\d\d.*|\pL{3,9}\.? \d\d?, \d{4}.*"
+_FIGURE = rf"[-+(\x{{2212}}]?{UNIT}? ?-?[.,]?\d(?:[.,' \x{{a0}}\x{{202f}}]?\d)*\.?(?:[eE][-+]?\d+)? ?{UNIT}?[-)]?"
 _NOT_WORDS = rf"{_BOOLEAN}|{_MOMENT}|[-+]?(?i:inf|infinity)|[^\pL]*\p{{Nd}}(?:[eE][-+]?\d+)?[^\pL]*"
 
 
@@ -43,10 +48,13 @@ class _Reading:
     proves: Mark | None = None
     with_decimal_comma: pa.ChunkedArray | None = None
     has_unit: bool = False
+    notice: str | None = None
 
 
 def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Cells without their padding, null where nothing is left, and with one spelling of each accent."""
+    if all(map(_is_tidy, cells.chunks)):
+        return cells
     trimmed = pc.utf8_trim_whitespace(cells)
     if not pc.all(pc.string_is_ascii(trimmed), min_count=0).as_py() and any_match(trimmed, _SEPARATE_ACCENT):
         composed = [cell and unicodedata.normalize("NFC", cell) for cell in trimmed.to_pylist()]
@@ -54,23 +62,77 @@ def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return _null_where(trimmed, pc.equal(pc.binary_length(trimmed), 0))
 
 
+def _is_tidy(cells: pa.LargeStringArray) -> bool:
+    """Most columns are ASCII with no padding, which their bytes show without a copy."""
+    if cells.null_count == len(cells):
+        return True
+    _, offsets, data = cells.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(cells) + 1, cells.offset * 8)
+    if np.count_nonzero(bounds[1:] == bounds[:-1]) != cells.null_count or bounds[0] == bounds[-1]:
+        return False
+    text = np.frombuffer(data, np.int8, bounds[-1])  # Signed, so bytes past ASCII are negative.
+    lowest = text[bounds[0] :].min()
+    if lowest < 0 or lowest > ord(" "):
+        return bool(lowest > 0)
+    return bool(min(text.take(edges, mode="clip").min() for edges in (bounds[:-1], bounds[1:] - 1)) > ord(" "))
+
+
 def type_columns(
-    table: pa.Table, place: str, *, as_text: Collection[str] = (), separator: str = ",", decimal: Mark | None = None
+    table: pa.Table,
+    place: str,
+    *,
+    as_text: Collection[str] = (),
+    codes: Collection[str] = (),
+    separator: str = ",",
+    decimal: Mark | None = None,
 ) -> pa.Table:
     """Type a table of tidy cells. A column such as 1,234 follows `decimal`, else the table's other columns."""
+
+    def read(name: str) -> _Reading:
+        if name in as_text:
+            return _Reading(table[name])
+        reading = _read(table[name])
+        is_code = name in codes or ends_like_a_code(name)
+        if is_code and _has_fractions(reading.values):  # 250.0 and 250.00 are different diagnoses
+            return _Reading(_null_where(table[name], pc.is_null(reading.values)), reading.proves)
+        if is_text(reading.values.type) and not ends_like_a_code(name):
+            return _despite_strays(table[name], is_code=is_code) or reading
+        return reading
+
     names = table.column_names
-    readings = map_in_threads(lambda name: _Reading(table[name]) if name in as_text else _read(table[name]), names)
+    readings = map_in_threads(read, names)
     proven = {decimal} if decimal else {reading.proves for reading in readings if reading.proves}
     columns = []
     for name, reading in zip(names, readings, strict=True):
         use_comma = reading.with_decimal_comma is not None and _has_decimal_comma(table, name, proven, separator, place)
         values = reading.with_decimal_comma if use_comma else reading.values
-        if ends_like_a_code(name) and _has_fractions(values):  # 250.0 and 250.00 are different diagnoses
-            values = _null_where(table[name], pc.is_null(values))
-        elif reading.has_unit:
-            values = _with_unit(table[name], values)
-        columns.append(values)
+        columns.append(_with_unit(table[name], values) if reading.has_unit else values)
+        if reading.notice:
+            notify(f'{place}: column "{name}", {reading.notice}')
     return pa.table(columns, names=names)
+
+
+def _despite_strays(cells: pa.ChunkedArray, *, is_code: bool) -> _Reading | None:
+    """A column of numbers but for a few cells. Those too few ever to be released as a label become null."""
+
+    def strays(text: pa.ChunkedArray) -> pa.ChunkedArray:
+        return pc.invert(pc.match_substring_regex(text, f"^(?:{_FIGURE}|{_NULL_WORDS})$")).fill_null(False)
+
+    head = cells[:_SAMPLE_CELLS].drop_null()
+    if pc.sum(strays(head), min_count=0).as_py() * 10 > len(head):
+        return None
+    stray = strays(cells)
+    count, filled = pc.sum(stray, min_count=0).as_py(), len(cells) - cells.null_count
+    if not 0 < count * 10 <= filled:
+        return None
+    reading = _read(_null_where(cells, stray))
+    if not is_number(reading.values.type) or (is_code and _has_fractions(reading.values)):
+        return None
+    found = f"row {pc.index(stray, True).as_py() + 1}: not a number, unlike most of the column ({count:,} such in all)."
+    if count < MIN_COUNT and pc.count_distinct(reading.values).as_py() > FEW_CODES:
+        return replace(reading, notice=f"{found} Read as null.")
+    fix = "The whole column is read as text. If it is a quantity, correct or empty those cells."
+    return None if is_code else _Reading(cells, notice=f"{found} {fix}")
 
 
 def _has_fractions(values: pa.ChunkedArray) -> bool:
@@ -97,7 +159,8 @@ def _has_decimal_comma(table: pa.Table, name: str, proven: set[Mark], separator:
     row = pc.index(pc.match_substring_regex(table[name], r"\d[.,]\d"), True).as_py() + 1
     raise InputError(
         f'{place}: column "{name}", row {row}: the {"comma" if commas else "point"} could mark decimals or thousands. '
-        "Save the table with commas between cells, decimal points and no thousands marks."
+        'Set `decimal: ","` or `decimal: "."` in the spec\'s source, or '
+        "save the table with commas between cells, decimal points and no thousands marks."
     )
 
 
@@ -113,7 +176,10 @@ def _read(cells: pa.ChunkedArray) -> _Reading:
     sample = pc.unique(cells[:_SAMPLE_CELLS]).drop_null()
     null_words = sample.filter(is_null_word(sample))
     sample = sample.filter(pc.invert(is_null_word(sample)))
-    if not all_match(sample, _NOT_WORDS):
+    # `_NOT_WORDS` is slow to compile, and most columns don't need it.
+    if len(sample) and not re.search(r"(?i)\d|true|false|inf", sample[0].as_py()):
+        return _Reading(cells)
+    if not all_match(sample, r"-?[\d.]*\d") and not all_match(sample, _NOT_WORDS):
         return _Reading(cells)
     if len(sample):
         filled = _null_where(cells, pc.is_in(cells, null_words)) if len(null_words) else cells

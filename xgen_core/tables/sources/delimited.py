@@ -36,7 +36,12 @@ class _Layout:
 
 
 def read_delimited(
-    file: IO[bytes], place: str, *, as_text: Collection[str] = (), decimal: Mark | None = None
+    file: IO[bytes],
+    place: str,
+    *,
+    as_text: Collection[str] = (),
+    codes: Collection[str] = (),
+    decimal: Mark | None = None,
 ) -> pd.DataFrame:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES + 1))
     try:
@@ -51,7 +56,8 @@ def read_delimited(
     del columns
     for name in table.column_names:
         check_cell_sizes(table[name], name, place)
-    return to_frame(type_columns(table, place, as_text=as_text, separator=layout.separator, decimal=decimal), place)
+    typed = type_columns(table, place, as_text=as_text, codes=codes, separator=layout.separator, decimal=decimal)
+    return to_frame(typed, place)
 
 
 def _not_text(place: str) -> InputError:
@@ -144,7 +150,7 @@ def _records(lines: Iterable[str], separator: str, place: str) -> Iterator[tuple
 def _parse_regular(content: bytes, layout: _Layout) -> list[pa.ChunkedArray] | None:
     """None where Arrow fails, or may be wrong: it misses a quote after padding, and accepts one that never closes."""
     quoted = b'"' in content
-    if quoted and re.search(re.escape(layout.separator).encode() + b' +"', content):
+    if quoted and b' "' in content and re.search(re.escape(layout.separator).encode() + b' +"', content):
         return None
     keys = [str(index) for index in range(len(layout.header))]
     try:

@@ -23,7 +23,9 @@ _TIME_TYPES: list[tuple[set[type], pa.DataType]] = [
 ]
 
 
-def read_excel(path: Path, sheet: str | None, as_text: Collection[str], decimal: Mark | None) -> pd.DataFrame:
+def read_excel(
+    path: Path, sheet: str | None, as_text: Collection[str], codes: Collection[str], decimal: Mark | None
+) -> pd.DataFrame:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             found = book.get_sheet_by_name(_choose_sheet(book, sheet, str(path)), load_merged_cells=False)
@@ -38,15 +40,20 @@ def read_excel(path: Path, sheet: str | None, as_text: Collection[str], decimal:
     names = [spell(column[0]) or "" for column in cells]
     table = named_table(names, text, place)
     stored = {name.strip(): {type(cell) for cell in column[1:]} for name, column in zip(names, cells, strict=True)}
-    # Stored numbers were spelled with a point above, so only typed-in text can leave the mark in doubt.
-    numeric = [name for name in table.column_names if float in stored.get(name, ())]
-    numbers = type_columns(table.select(numeric), place, as_text=as_text, decimal=".")
-    others = type_columns(table.drop_columns(numeric), place, as_text=as_text, decimal=decimal)
+    # Stored fractions were spelled with a point above, so only typed-in text can leave the mark in doubt.
+    fractional = {name.strip() for name, column in zip(names, cells, strict=True) if any(map(_is_fraction, column[1:]))}
+    numeric = [name for name in table.column_names if name in fractional]
+    numbers = type_columns(table.select(numeric), place, as_text=as_text, codes=codes, decimal=".")
+    others = type_columns(table.drop_columns(numeric), place, as_text=as_text, codes=codes, decimal=decimal)
     columns = []
     for name in table.column_names:
         values = numbers[name] if name in numeric else others[name]
         columns.append(values if name in as_text else _restore_times(values, stored.get(name, set()) - {str}))
     return to_frame(pa.table(columns, names=table.column_names), place)
+
+
+def _is_fraction(cell: object) -> bool:
+    return isinstance(cell, float) and not cell.is_integer()
 
 
 def _choose_sheet(book: CalamineWorkbook, sheet: str | None, place: str) -> str:

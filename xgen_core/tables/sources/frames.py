@@ -1,7 +1,7 @@
 """The last step of every reader: Arrow columns are checked against the limits and become a frame."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,8 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.errors import InputError
-from xgen_core.tables.kinds.storage import is_text
-from xgen_core.tables.limits import MAX_CELL_BYTES, MAX_NAME_CHARACTERS, cell_too_large, check_column_count
+from xgen_core.tables.kinds.storage import cells_of, is_text
+from xgen_core.tables.limits import (
+    MAX_CELL_BYTES,
+    MAX_LABELS,
+    MAX_NAME_CHARACTERS,
+    cell_too_large,
+    check_column_count,
+    too_many_labels,
+)
 
 
 def empty_table(place: str) -> InputError:
@@ -37,6 +44,20 @@ def check_cell_sizes(values: pa.ChunkedArray, name: str, place: str, first_row: 
     if is_text(values.type) and (pc.max(sizes := pc.binary_length(values)).as_py() or 0) > MAX_CELL_BYTES:
         row = first_row + pc.index(pc.greater(sizes, MAX_CELL_BYTES), True).as_py() + 1
         raise cell_too_large(f'{place}: column "{name}", row {row}')
+
+
+def check_sizes(columns: Mapping[str, pd.Series]) -> None:
+    """The readers' limits, for a frame that came from elsewhere."""
+    check_names(list(columns), "source")
+    for name, values in columns.items():
+        if values.dtype.kind in "OSU":
+            check_cell_sizes(pa.chunked_array([cells_of(values)]), name, "source")
+
+
+def check_labels(columns: Mapping[str, pd.Series] | pd.DataFrame, categories: Iterable[str]) -> None:
+    for name in categories:
+        if len(columns[name]) > MAX_LABELS and pc.count_distinct(cells_of(columns[name])).as_py() > MAX_LABELS:
+            raise too_many_labels(name)
 
 
 def to_frame(table: pa.Table, place: str) -> pd.DataFrame:

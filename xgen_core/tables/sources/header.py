@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 from xgen_core.errors import InputError
 from xgen_core.tables.sources.cells import is_null_word
 from xgen_core.tables.sources.frames import check_names, empty_table
+from xgen_core.tables.sources.notices import notify
 from xgen_core.tables.sources.numbers import all_match
 
 SAMPLE_ROWS = 200
 _FIGURE = re.compile(r"[-+$€£(]?\d[\d.,:/ T+-]{0,40}(?:[eE][-+]?\d+)?[%€)Z]?")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_NO_UNIT = ("-", "--", "\u2013", "\u2014")
 Rows = Sequence[Sequence[str]]
 
 
@@ -104,8 +106,10 @@ def named_table(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place
         table = table.filter(pc.invert(repeats.fill_null(False)))
     if len(table) > 2 and _starts_with_units(table):
         table = table[1:]
+        notify(f"{place}: the row under the header holds units, and was left out.")
     if len(table) > 2 and _ends_with_total(table):
         table = table[:-1]
+        notify(f"{place}: the last row holds totals, and was left out.")
     _require_names(table, place)
     return table
 
@@ -145,8 +149,8 @@ def _is_personal(name: str, cells: pa.ChunkedArray) -> bool:
 
 def _starts_with_units(table: pa.Table) -> bool:
     """Whether the first row holds only words such as "kg", each above a column of figures."""
-    worded = [values for values in table.columns if values[0].is_valid]
-    return all(
+    worded = [values for values in table.columns if values[0].is_valid and values[0].as_py() not in _NO_UNIT]
+    return bool(worded) and all(
         not re.search(r"^[-+<>$€£ ]*\d", values[0].as_py())
         and not is_null_word(values[:1])[0].as_py()
         and _holds_figures(values[1:])

@@ -22,9 +22,8 @@ _SPELLINGS: dict[Mark, str] = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\
 
 def all_match(text: pa.Array, pattern: str) -> bool:
     """Whether every cell that isn't null matches. The first cells settle most columns."""
-    return all(
-        pc.all(pc.match_substring_regex(part, f"^(?:{pattern})$"), min_count=0).as_py() for part in (text[:64], text)
-    )
+    parts = (part for part in (text[:64], text[64:]) if len(part))
+    return all(pc.all(pc.match_substring_regex(part, f"^(?:{pattern})$"), min_count=0).as_py() for part in parts)
 
 
 def any_match(text: pa.Array, pattern: str) -> bool:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 import pandas as pd
@@ -101,7 +102,16 @@ def _bind_query(connection: sa.Connection, query: str, parameters: Mapping[str, 
         if name not in parameters:
             raise InputError(f"query: there is no parameter :{name}. {suggest(name, parameters)} Write a colon as \\:.")
     declared = _sqlite_query_types(connection, query, wanted) if connection.dialect.name == "sqlite" else {}
-    return statement.bindparams(**{name: parameters[name] for name in wanted}), declared
+    bound = {name: parameters[name] for name in wanted}
+    if connection.dialect.name == "sqlite":
+        bound = {name: _sqlite_time(value) if isinstance(value, datetime) else value for name, value in bound.items()}
+    return statement.bindparams(**bound), declared
+
+
+def _sqlite_time(moment: datetime) -> str:
+    """SQLite compares times as text, in which a stored date would sort before its own midnight."""
+    moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
 def _sqlite_query_types(connection: sa.Connection, query: str, parameters: list[str]) -> Types:
