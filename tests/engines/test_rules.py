@@ -160,3 +160,47 @@ def test_a_rule_that_the_source_breaks_is_reported_with_its_count():
 def test_a_rule_that_cannot_hold_is_named(rule, message):
     with pytest.raises(InputError, match=message):
         XGenBoostAR().fit(stays(200)[["units", "town", "admitted", "discharged"]], rules=[rule]).sample(100)
+
+
+def test_no_equation_is_mined_from_one_subject():
+    rng = np.random.default_rng(0)
+    person = np.append(np.repeat(np.arange(60), 4), [99] * 100)
+    first, second = rng.integers(0, 900, (2, len(person))) * 1.0
+    real = pd.DataFrame({"person": person, "first": first, "second": np.where(person == 99, first + 73219, second)})
+    real.loc[person < 30, "first"] = real.loc[(person >= 30) & (person < 99), "second"] = np.nan
+    assert "73219" not in XGenBoostAR().fit(real, subject="person").preparation_.model_dump_json()
+
+
+def test_no_rule_is_mined_about_a_column_that_protection_empties():
+    inside = np.arange(400) % 2 == 0
+    real = pd.DataFrame({"stay": np.where(inside, "in", "out"), "code": np.where(inside, np.arange(400.0), np.nan)})
+    made = XGenBoostAR(random_state=0).fit(real, categorical=["code"]).sample(1000)
+    assert (made["stay"] == "in").mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_what_rare_codes_fix_keeps_its_share():
+    code = np.append(np.arange(240) % 10, 10 + np.arange(160) // 2)
+    real = pd.DataFrame({"zip": code, "county": np.where(code < 10, np.where(code < 5, "a", "b"), "rural")})
+    made = XGenBoostAR(random_state=0).fit(real, categorical=["zip"]).sample(1000)
+    assert (made["county"] == "rural").mean() == pytest.approx(0.4, abs=0.1)
+
+
+def test_a_constant_is_read_as_its_column_stores_it():
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame({"dose": rng.choice([0.1, 0.3, 0.7], 300).astype("float32")})
+    real = real.assign(paid=rng.choice(["True", "False"], 300), seen=rng.choice(["Yes", "No"], 300))
+    with pytest.warns(Notice):
+        made = XGenBoostAR(random_state=0).fit(real, rules=["dose <= 0.3", "dose != 0.1", "paid != false"]).sample(50)
+    assert set(made["dose"]) == {np.float32(0.3)}
+    assert set(made["paid"]) == {"True"}
+    with pytest.raises(InputError, match="Put a label in quotes"):
+        XGenBoostAR().fit(real, rules=["seen != false"])
+
+
+def test_unique_is_refused_with_a_key_that_repeats():
+    real = pd.DataFrame({"person": [f"P{row // 4:04}" for row in range(400)], "visit": np.arange(400) % 4})
+    with pytest.raises(InputError, match="a key that repeats"):
+        XGenBoostAR().fit(real, subject="person", rules=["unique(person, visit)"])
+    real["row"] = [f"R{row:04}" for row in range(400)]
+    model = XGenBoostAR().fit(real, subject="person", columns={"row": "id"}, rules=["unique(person, row)"])
+    assert not model.sample(500).duplicated(["person", "row"]).any()

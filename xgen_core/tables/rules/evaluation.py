@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.errors import InputError
@@ -133,6 +134,8 @@ def _compare(sign: str, left_node: Node, right_node: Node, terms: Mapping[str, T
         return np.asarray(reduce(np.minimum, (_compare(sign, *pair, terms) for pair in pairs)))
     left, right = _sides(sign, left_node, right_node, terms)
     gap = left.values - right.values
+    if not left_node.parts + right_node.parts and (_is_single(left) or _is_single(right)):
+        gap = left.values.astype(np.float32) - right.values.astype(np.float32)  # 0.3 is more in 32 bits than in 64.
     if sign in ("==", "!=") and left.type == right.type == "clock":
         gap = (gap + DAY / 2) % DAY - DAY / 2  # 24:00 is 00:00.
     tolerance = _NOISE * np.maximum(np.abs(left.values), np.abs(right.values))
@@ -145,6 +148,10 @@ def _compare(sign: str, left_node: Node, right_node: Node, terms: Mapping[str, T
     order = np.where(np.abs(gap) <= tolerance, 0, gap)
     compare = {"==": "eq", "!=": "ne", "<=": "le", ">=": "ge", "<": "lt", ">": "gt"}[sign]
     return np.where(np.isnan(gap), UNKNOWN, getattr(operator, compare)(order, 0))
+
+
+def _is_single(term: Term) -> bool:
+    return term.type == "number" and term.column is not None and term.column.source.storage.type == pa.float32()
 
 
 def _sides(sign: str, left_node: Node, right_node: Node, terms: Mapping[str, Term]) -> tuple[Term, Term]:
@@ -181,7 +188,12 @@ def _label_sides(sign: str, left: Term, right_node: Node, terms: Mapping[str, Te
     if right_node.operation != "constant":
         return placed(left), placed(value_of(right_node, terms))
     label = right_node.value
-    text = label if isinstance(label, str) else f"{label:.15g}" if isinstance(label, float) else str(label).lower()
+    if isinstance(label, bool):
+        spellings = {it.lower(): it for it in left.column.labels}
+        if not spellings.keys() & {"true", "false"}:
+            raise InputError(f'"{left.column.source.name}" holds labels, not true and false. Put a label in quotes.')
+        label = spellings.get(str(label).lower(), str(label))
+    text = label if isinstance(label, str) else f"{label:.15g}"
     return placed(left), Term("number", np.array([places.get(text, -2.0)]))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from xgen_core.errors import InputError
+from xgen_core.tables.kinds.identifiers import Identifier
 from xgen_core.tables.kinds.storage import Learned
 from xgen_core.tables.protection import People
 from xgen_core.tables.rules.evaluation import obeyed
@@ -14,7 +15,7 @@ from xgen_core.tables.rules.mining.nulls import mine_nulls
 from xgen_core.tables.rules.mining.orders import mine_orders
 from xgen_core.tables.rules.mining.survey import Survey
 from xgen_core.tables.rules.planning import Move, plan
-from xgen_core.tables.rules.terms import Terms
+from xgen_core.tables.rules.terms import Term, Terms
 from xgen_core.tables.schema import Schema
 
 
@@ -59,8 +60,17 @@ def _check(rule: Node, terms: Terms) -> None:
     whole_table = rule.operation in ("unique", "fixed", "combinations")
     if whole_table and {"id", "pii", "text"} & set(kinds) and not (rule.operation == "unique" and "id" in kinds):
         raise InputError("a key, a personal detail or free text is replaced, so this can't be promised. Leave it out.")
+    if rule.operation == "unique" and "id" in kinds and not any(_is_own_key(terms[name]) for name in rule.columns()):
+        raise InputError("a key that repeats is dealt after sampling, so this can't be promised. Leave it out.")
     if not whole_table:
         obeyed(rule, terms.take([0]))
+
+
+def _is_own_key(term: Term) -> bool:
+    """Whether every output row gets a value of its own."""
+    if not isinstance(term.column, Identifier) or term.column.source.kind != "id":
+        return False
+    return term.column.replacement is None or max(term.column.replacement.repeats) <= 1
 
 
 def _mine(schema: Schema, terms: Terms, people: People) -> list[str]:

@@ -14,7 +14,7 @@ from xgen_core.tables.rules.mining.survey import FEWEST_WITNESSES, Survey, codes
 
 _MOST_PAIRED = 20
 _FEWEST_PEOPLE = 3
-# Rows whose key too few people share are never generated, unless it is a label, which has a pool for them.
+# Rows whose key too few people share are never generated, unless it is a label with a pool for them.
 _LEAST_COVERAGE, _LEAST_LABEL_COVERAGE = 0.97, 0.5
 
 
@@ -54,8 +54,8 @@ def _is_public(survey: Survey, name: str) -> bool:
 def _is_shared(survey: Survey, key: list[str]) -> bool:
     codes = row_codes([survey.terms[name] for name in key])
     shared = survey.people.holders(codes, int(codes.max()) + 1) >= max(survey.people.min_count, _FEWEST_PEOPLE)
-    one_label = len(key) == 1 and isinstance(survey.terms[key[0]].column, Category)
-    return bool(shared[codes].mean() >= (_LEAST_LABEL_COVERAGE if one_label else _LEAST_COVERAGE))
+    pooled = len(key) == 1 and isinstance(column := survey.terms[key[0]].column, Category) and column.pooled
+    return bool(shared[codes].mean() >= (_LEAST_LABEL_COVERAGE if pooled else _LEAST_COVERAGE))
 
 
 @kernel

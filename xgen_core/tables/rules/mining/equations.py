@@ -19,7 +19,8 @@ def mine_equations(survey: Survey) -> list[str]:
     """At most one for each set of columns."""
     found: dict[frozenset[str], str] = {}
     for names, spellings in (*_clock_shifts(survey), *_sums(survey), *_products(survey)):
-        if frozenset(names) not in found and (rule := next(filter(survey.holds, spellings), None)):
+        fresh = frozenset(names) not in found and survey.vary_together(names)
+        if fresh and (rule := next(filter(survey.holds, spellings), None)):
             found[frozenset(names)] = rule
     return list(found.values())
 
