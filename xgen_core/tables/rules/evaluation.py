@@ -135,7 +135,8 @@ def _compare(sign: str, left_node: Node, right_node: Node, terms: Mapping[str, T
     left, right = _sides(sign, left_node, right_node, terms)
     gap = left.values - right.values
     if not left_node.parts + right_node.parts and (_is_single(left) or _is_single(right)):
-        gap = left.values.astype(np.float32) - right.values.astype(np.float32)  # 0.3 is more in 32 bits than in 64.
+        # 0.3 is more in 32 bits than in 64.
+        gap = (left.values.astype(np.float32) - right.values.astype(np.float32)).astype(np.float64)
     if sign in ("==", "!=") and left.type == right.type == "clock":
         gap = (gap + DAY / 2) % DAY - DAY / 2  # 24:00 is 00:00.
     tolerance = _NOISE * np.maximum(np.abs(left.values), np.abs(right.values))
