@@ -87,6 +87,7 @@ def test_a_repeating_key_in_any_spelling_and_type(name, dtype):
     assert outcome(name, integers(1, 40).astype(dtype)) == "id"
 
 
+FIELDS = [f"{a} {b}" for a in ("Applied", "Asian", "Marine", "Modern", "Urban") for b in ("Studies", "Biology", "Law")]
 FOUND = {
     "row counter": ("Unnamed: 0", pd.Series(range(ROWS)), "id"),
     "filtered counter": ("x", pd.Series(range(5 * ROWS)).sample(ROWS, random_state=0), "id"),
@@ -100,6 +101,8 @@ FOUND = {
     "repeating long numbers": ("x", repeated(integers(10**8, 10**9, 200)), "id"),
     "repeating prefixed keys": ("x", repeated(f"P{n:03}" for n in range(60)), "id"),
     "repeating serials": ("x", repeated(f"N{n}{'ABCDE'[n % 5]}X" for n in range(100, 400)), "id"),
+    "organisations": ("Name", pd.Series(FIELDS).add(" Services, Inc."), "company"),
+    "unfamiliar names": ("subject", repeated(f"Okon{a}o Xi{b}ng" for a in "bcdfgh" for b in "aeiouy"), "name"),
     "bare subject": ("Subject", repeated(range(308, 326)), "id"),
     "a few doctors": ("doctorName", repeated(["Okonkwo", "Xiang", "Haddad"], 100), "name"),
     "UUID objects": ("x", pd.Series([uuid.UUID(int=n * 3**70) for n in range(50)]), "id"),
@@ -137,6 +140,7 @@ ORDINARY = {
     "birth order": ("child_no", integers(1, 6)),
     "colours": ("x", repeated(["Brown", "Green", "White", "Black", "Gray"])),
     "school subjects": ("subject", repeated(["Maths", "Art History", "Physics"], 100)),
+    "many subjects of study": ("subject", repeated(FIELDS, 5)),
     "empty": ("email", pd.Series([None, None])),
     "not a number": ("id", pd.Series([np.inf, np.nan])),
     "no rows": ("id", pd.Series([], dtype="str")),

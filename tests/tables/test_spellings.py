@@ -38,3 +38,9 @@ def test_one_spelling_settles_the_order_of_another_with_its_separator():
 @pytest.mark.parametrize("amounts", [["$5", "$7.50", "$1,200"], ["5%", "7.5%", "none"], ["9,99 €", "20,00 €"]])
 def test_a_few_amounts_keep_their_spelling(amounts):
     assert protected(amounts * 10).tolist() == amounts * 10
+
+
+@pytest.mark.parametrize("case", [str.lower, str.upper, str.title])
+def test_fakes_take_the_letter_case_of_the_source(case):
+    names = protected(pd.DataFrame({"first_name": [case(name) for name in ("ann", "bob", "cy")] * 20}))["first_name"]
+    assert names.map(case).equals(names)

@@ -119,6 +119,10 @@ class ColumnName:
         return self.is_person and (self._has(SUBJECTS) or "mrn" in self.words)
 
     @property
+    def is_of_another_person(self) -> bool:
+        return self._has(OTHER_PEOPLE) and not self._has(SUBJECTS)
+
+    @property
     def is_bare_subject(self) -> bool:
         """Just "patient" or "subject". Short forms alone are too often measurements: "emp", "pt"."""
         return len(self.words) == 1 and self.words[0] in SUBJECTS and len(self.words[0]) > 3

@@ -25,6 +25,14 @@ _UNIT = r"(?i:%|\p{Sc}|[kmc]?[mg]|k|lbs?|oz|ml|[kmg]b|min|ms|s|h|hrs?|days?|mont
 AMOUNT = rf"-?[$€£¥] ?-?{_NUMBER}|-?{_NUMBER} ?[%€$£]"
 QUANTITY = rf"[-+(<>]?\p{{Sc}}? ?-?{_NUMBER} ?{_UNIT}?\)?|[\[(]{_NUMBER}, ?{_NUMBER}[\])]"
 
+# Capitalised like people's names, but with words that those don't have.
+ORGANISATION = (
+    r"(?is:.*\b(?:inc|llc|llp|ltd|plc|gmbh|corp|corporation|company|group|associates|partners|services?|systems?|bank"
+    r"|hospitals?|clinic|health|healthcare|medical|cent(?:er|re)|university|college|school|institute|department"
+    r"|foundation|association|insurance)\b.*)"
+)
+TOPIC = r"(?is:.*(?:ology|graphy|onomy|ics|istry|tion|ture|studies|sciences?|engineering|history)\b.*)"
+
 _STREET = (
     "st|street|ave|avenue|rd|road|blvd|boulevard|ln|lane|dr|drive|ct|court|way|pl|place|terrace|close|square|hwy"
     "|highway|pkwy|parkway|circle|crescent|trail|apt|suite"

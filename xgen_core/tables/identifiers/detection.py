@@ -1,6 +1,6 @@
 """Find the columns that must never reach a model: keys, personal details and free text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +17,7 @@ from xgen_core.tables.identifiers.column_names import ColumnName
 # With fewer values, being distinct says nothing; rule 1 holds back whatever is rare among them.
 ENOUGH_VALUES = 20
 LONGEST_CODE_LIST = 100
+_OWN_DETAILS = ("name", "email", "phone_number", "ssn", "credit_card_number", "account_number", "iban", "user_name")
 _NUMERIC_DETAILS = ("phone_number", "ssn", "credit_card_number", "account_number", "ipv4", "user_name")
 
 
@@ -55,8 +56,11 @@ def detect(name: str, values: pd.Series) -> Guess | None:
     return _text("it holds bytes or nested values")
 
 
-def subject_candidates(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    """The keys that repeat, best first: named for a person, then clearly repeating, then with the most values."""
+def subject_candidates(frame: pd.DataFrame, keys: Sequence[str], fakes: Mapping[str, str | None] = {}) -> list[str]:
+    """The keys that repeat, best first: named for a person, then clearly repeating, then with the most values.
+
+    `fakes` has the fake of each personal detail. One that tells people apart comes after the keys named for them.
+    """
     ranked, one_row_each = [], False
     for key in keys:
         name, filled, distinct = ColumnName.of(key), frame[key].count(), frame[key].nunique()
@@ -65,7 +69,22 @@ def subject_candidates(frame: pd.DataFrame, keys: Sequence[str]) -> list[str]:
             doubtful = filled < len(frame) / 2 or distinct > 0.95 * filled  # mostly missing, or a few stray repeats
             ranked.append((not name.is_subject, name.is_person, doubtful, -distinct, key))
     # Where each patient has one row, their doctor's key doesn't say whose privacy is at stake.
-    return [key for other, person, _, _, key in sorted(ranked) if not (one_row_each and other and person)]
+    found = [key for other, person, _, _, key in sorted(ranked) if not (one_row_each and other and person)]
+    named = sum(ColumnName.of(key).is_subject for key in found)
+    return [*found[:named], *([] if one_row_each else _repeating_details(frame, fakes)), *found[named:]]
+
+
+def _repeating_details(frame: pd.DataFrame, fakes: Mapping[str, str | None]) -> list[str]:
+    ranked = []
+    for column, fake in fakes.items():
+        name, filled, distinct = ColumnName.of(column), frame[column].count(), frame[column].nunique()
+        if fake not in _OWN_DETAILS or name.is_of_another_person:
+            continue
+        if distinct == len(frame):  # each row is a person of its own
+            return []
+        if filled >= len(frame) / 2 and ENOUGH_VALUES <= distinct <= 0.95 * filled:
+            ranked.append((-distinct, column))
+    return [column for _, column in sorted(ranked)]
 
 
 def _key(reason: str) -> Guess:
@@ -197,6 +216,16 @@ def _may_hold(detail: str, census: Census) -> bool:
 
 
 def _detect_person(name: ColumnName, census: Census) -> Guess | None:
+    guess = _detect_name(name, census)
+    if guess and guess.fake == "name" and not content.person_name(census):
+        if census.share(content.ORGANISATION) >= 0.4:
+            return Guess("pii", "company", "its values look like the names of organisations")
+        if name.words == ("subject",) and census.share(content.TOPIC) >= 0.3:
+            return None
+    return guess
+
+
+def _detect_name(name: ColumnName, census: Census) -> Guess | None:
     fake = content.person_name(census)
     if fake == "name" or (fake and not name.is_label):  # counties and brands are often surnames
         return Guess("pii", fake, "its values look like people's names")

@@ -84,9 +84,11 @@ class Fake(_Replacement):
     type: Literal["fake"] = "fake"
     fake: str
     distinct: bool = True
+    case: Literal["lower", "upper"] | None = None
 
     def _values(self, numbers: NDArray[np.int64], seed: int) -> pa.Array:
-        return fake_values(self.fake, numbers, seed, distinct=self.distinct)
+        values = fake_values(self.fake, numbers, seed, distinct=self.distinct)
+        return {"lower": pc.utf8_lower, "upper": pc.utf8_upper}[self.case](values) if self.case else values
 
 
 class Blank(_Replacement):
@@ -132,21 +134,28 @@ def learn_replacement(name: str, values: pd.Series, kind: str, fake: str | None,
     if fake is None or fake in IN_SOURCE_PATTERN:
         return _text_key(name, census, min_count)
     if fake in SHARED:
-        return Fake(column=name, fake=fake, distinct=census.distinct == census.rows)
-    return Fake(column=name, fake=fake, repeats=_repeats(census, min_count))
+        return Fake(column=name, fake=fake, case=_case(census), distinct=census.distinct == census.rows)
+    return Fake(column=name, fake=fake, case=_case(census), repeats=repeats_of(census.counts, min_count))
+
+
+def _case(census: Census) -> Literal["lower", "upper"] | None:
+    lower, upper = census.share(r"\P{Lu}*"), census.share(r"\P{Ll}*")
+    return "lower" if lower >= 0.9 > upper else "upper" if upper >= 0.9 > lower else None
 
 
 def _integer_key(name: str, present: pa.Array, min_count: int) -> IntegerKey:
     census = Census.of(present)
     free = key_patterns.free_range(present, census.distinct)
     step: Literal[1, -1] = 1 if free.step > 0 else -1
-    key = IntegerKey(column=name, repeats=_repeats(census, min_count), start=free.start, step=step, room=len(free))
+    key = IntegerKey(
+        column=name, repeats=repeats_of(census.counts, min_count), start=free.start, step=step, room=len(free)
+    )
     key.require_room(census.distinct)
     return key
 
 
 def _text_key(name: str, census: Census, min_count: int) -> NumberedKey | MaskedKey:
-    repeats = _repeats(census, min_count)
+    repeats = repeats_of(census.counts, min_count)
     if mask := key_patterns.random_mask(census, min_count):
         return MaskedKey(column=name, repeats=repeats, mask=mask)
     if numbered := key_patterns.numbered_pattern(census, min_count):
@@ -156,11 +165,11 @@ def _text_key(name: str, census: Census, min_count: int) -> NumberedKey | Masked
     return MaskedKey(column=name, repeats=repeats, lead=lead, mask=mask)
 
 
-def _repeats(census: Census, min_count: int) -> tuple[float, ...]:
+def repeats_of(counts: NDArray[np.intp], min_count: int) -> tuple[float, ...]:
     """Mean rows per value, for groups of at least `min_count` values, with the busiest capped like any extreme."""
-    if census.distinct == census.rows:
+    if counts.max(initial=1) == 1:
         return (1.0,)
-    counts = np.sort(census.counts)
+    counts = np.sort(counts)
     counts = np.minimum(counts, counts[-min(min_count, len(counts))])
     groups = np.array_split(counts, max(1, min(_REPEAT_GROUPS, len(counts) // min_count)))
     # Golden-ratio steps mix busy and quiet values evenly, so that a short sample is typical too.

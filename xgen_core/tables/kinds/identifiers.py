@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.tables.encoded import Feature, Floats
-from xgen_core.tables.identifiers.replacements import Replacement, learn_replacement
+from xgen_core.tables.identifiers.replacements import Replacement, learn_replacement, repeats_of
 from xgen_core.tables.kinds.base import NULL_TEXT, Column, ColumnSchema, column_error
 from xgen_core.tables.kinds.storage import ARROW_FAILURES, cells_of, is_number, is_text, present
 from xgen_core.tables.protection import People
@@ -31,6 +31,10 @@ class Identifier(Column):
             return cls(source=source, replacement=None, flagged=False), {}
         kind: Literal["id", "pii"] = "id" if source.kind == "id" else "pii"
         replacement = learn_replacement(source.name, values, kind, source.fake, people.min_count)
+        if people.repeated and _belongs_to_subject(values, people, shared=kind == "pii"):
+            # Changing value on the same rows as the subject does, it stays the same for each new person.
+            rows_each = np.unique(people.subjects, return_counts=True)[1]
+            replacement = replacement.model_copy(update={"repeats": repeats_of(rows_each, people.min_count)})
         return cls(source=source, replacement=replacement, flagged=flagged), {}
 
     def features(self) -> list[Feature]:
@@ -59,3 +63,11 @@ class Identifier(Column):
 
     def describe(self, part: int, values: Floats) -> list[str]:
         return ["(filled)" if value else NULL_TEXT for value in np.asarray(values)]
+
+
+def _belongs_to_subject(values: pd.Series, people: People, *, shared: bool) -> bool:
+    """Whether nearly every subject has one value, which is theirs alone unless it may be `shared`, as a surname is."""
+    codes, found = pd.factorize(values)
+    subjects = len(pd.unique(people.subjects[codes >= 0]))
+    pairs = people.take(codes >= 0).holders(codes[codes >= 0], len(found)).sum()
+    return bool(pairs <= 1.05 * subjects and (shared or len(found) >= 0.95 * subjects))
