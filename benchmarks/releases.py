@@ -16,13 +16,17 @@ FEWEST_ROWS = 1000
 
 
 def release(name: str, frame: pd.DataFrame) -> dict[str, object]:
-    """Each store makes its own secret, so the holdout differs from one run to the next."""
     with tempfile.TemporaryDirectory() as folder:
-        frame.to_csv(source := Path(folder, f"{name}.csv"), index=False)
-        spec = load_spec(draft_release(str(source), name, Path(folder)))
-        with measured() as cost:
-            outcome = run_release(spec, approve=lambda candidate: True)
-        verdict = outcome.candidate.verdict
+        return release_in(Path(folder), name, frame)
+
+
+def release_in(folder: Path, name: str, frame: pd.DataFrame) -> dict[str, object]:
+    """Each store makes its own secret, so the holdout differs from one run to the next."""
+    frame.to_csv(source := folder / f"{name}.csv", index=False)
+    spec = load_spec(draft_release(str(source), name, folder))
+    with measured() as cost:
+        outcome = run_release(spec, approve=lambda candidate: True)
+    verdict = outcome.candidate.verdict
     scores = {check.name: check.value for check in verdict.checks if check.name in ("dcr", "detection", "membership")}
     failed = ", ".join(check.name for check in verdict.failures)
     return {"status": outcome.status, **scores, "seconds": cost.seconds, "failed": failed}
