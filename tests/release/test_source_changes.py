@@ -54,7 +54,7 @@ def test_a_change_stops_every_run_until_the_spec_accepts_it(published, change, m
 def test_harmless_changes_pass_in_the_published_order(published):
     frame = published.people().iloc[:, ::-1].assign(weight=np.nan)
     published.save(frame.assign(age=frame["age"].where(frame.index > 0), person_id="00" + frame.person_id.astype(str)))
-    assert list(extracted(published.spec())) == PEOPLE
+    assert list(pd.read_parquet(release(published.spec()).path / "people.parquet")) == PEOPLE
 
 
 def test_the_approver_sees_added_and_omitted_columns_and_notes(published):

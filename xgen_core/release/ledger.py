@@ -33,7 +33,7 @@ class Offered(Event):
     inputs: str
     previous: str | None
     terms: str
-    columns: dict[str, dict[str, Content | None]]
+    columns: dict[str, list[tuple[str, Content | None]]]
     expires: AwareDatetime
 
 

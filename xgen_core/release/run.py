@@ -26,7 +26,7 @@ class Extraction(Record):
     """What a run read. Its presence says that every table's extract is whole."""
 
     content_hashes: dict[str, str]
-    columns: dict[str, dict[str, Content | None]]
+    columns: dict[str, list[tuple[str, Content | None]]]
     notes: dict[str, list[str]]
     inputs: str
     previous: str | None

@@ -34,7 +34,7 @@ class Reviewed:
         in_suite = ordered or _listed_columns(suite, "expect_table_columns_to_match_set", "column_set")
         if not (latest := ledger.last(Published)):
             return cls({}, {}, in_suite, ordered)
-        contents = ledger.of(Offered, latest.digest)[0].columns.get(table, {})
+        contents = dict(ledger.of(Offered, latest.digest)[0].columns.get(table, []))
         settings = Candidate.of(run.spec, latest.digest).terms.spec["tables"].get(table, {})
         return cls(contents, settings, in_suite, ordered or list(contents))
 

@@ -62,7 +62,7 @@ def _record(spec: Spec, run: Run, extracts: dict[str, _Extract]) -> None:
     unchanged = previous is not None and ledger.of(Offered, previous)[0].inputs == inputs
     Extraction(
         content_hashes=hashes,
-        columns={table: each.columns for table, each in extracts.items()},
+        columns={table: list(each.columns.items()) for table, each in extracts.items()},
         notes={table: each.notes for table, each in extracts.items()},
         inputs=inputs,
         previous=previous,
