@@ -36,7 +36,10 @@ TELLING_LENGTH = 12
 
 
 def leaks(folder: Path, name: str) -> list[str]:
-    """The columns with a real key, detail, rare label or extreme in the output, or in any other file of the release."""
+    """The columns with a real key, detail, rare label or extreme in the output or in a page beside it.
+
+    It takes each column's kind from the schema, so only reading the output shows an identifier that was never found.
+    """
     table = load_spec(folder / "dags" / "releases" / f"{name}.yaml").tables[name]
     source = read_source(table.source, folder)
     schema = infer_schema(source, table)

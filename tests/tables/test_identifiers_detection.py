@@ -103,6 +103,7 @@ FOUND = {
     "repeating serials": ("x", repeated(f"N{n}{'ABCDE'[n % 5]}X" for n in range(100, 400)), "id"),
     "organisations": ("Name", pd.Series(FIELDS).add(" Services, Inc."), "company"),
     "unfamiliar names": ("subject", repeated(f"Okon{a}o Xi{b}ng" for a in "bcdfgh" for b in "aeiouy"), "name"),
+    **{name: (name, skewed(3e7, spread=2), "id") for name in ("reply_to_user_id_str", "PatientIdOld", "order_id_x")},
     "bare subject": ("Subject", repeated(range(308, 326)), "id"),
     "a few doctors": ("doctorName", repeated(["Okonkwo", "Xiang", "Haddad"], 100), "name"),
     "UUID objects": ("x", pd.Series([uuid.UUID(int=n * 3**70) for n in range(50)]), "id"),

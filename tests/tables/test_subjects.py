@@ -30,3 +30,8 @@ def test_a_repeating_detail_says_whose_a_row_is():
     frame = frame.assign(product_id=PERSON.index % 500, customer_id=PERSON)
     assert subject_candidates(frame, ["product_id", "customer_id"], fakes) == ["customer_id", "email", "product_id"]
     assert subject_candidates(frame, [], fakes | {"ssn": "ssn"}) == []
+
+
+def test_a_unique_key_stays_unique_where_few_subjects_have_a_second_row():
+    rows = np.arange(1000)
+    assert protected(pd.DataFrame({"visit_id": rows, "patient_id": rows % 980}))["visit_id"].is_unique

@@ -66,6 +66,7 @@ _DETAILS = {
     "name": f"(?:full|legal|display|{'|'.join(sorted(_PEOPLE))})s?name|nextofkin",
 }
 _QUALIFIERS = _words("home work primary secondary alt main old new raw hash hashed txt str")
+_KEY_QUALIFIERS = _QUALIFIERS | _words("a b x y char string text int orig original prev previous from to src anon")
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,10 @@ class ColumnName:
     def of(cls, name: str) -> "ColumnName":
         plain = unicodedata.normalize("NFKD", name.replace("#", " number ")).encode("ascii", "ignore").decode()
         found = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", plain)]
-        return cls(tuple(part for word in found for part in _unglue(word)) or ("",))
+        words = [part for word in found for part in _unglue(word)]
+        if len(words) > 1 and words[-2] in _KEYS and words[-1] in _KEY_QUALIFIERS:
+            words.pop()
+        return cls(tuple(words) or ("",))
 
     def _has(self, vocabulary: frozenset[str]) -> bool:
         return not vocabulary.isdisjoint(self.words)

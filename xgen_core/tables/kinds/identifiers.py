@@ -66,8 +66,10 @@ class Identifier(Column):
 
 
 def _belongs_to_subject(values: pd.Series, people: People, *, shared: bool) -> bool:
-    """Whether nearly every subject has one value, which is theirs alone unless it may be `shared`, as a surname is."""
+    """Whether a subject's rows agree on a value, which is theirs alone unless it may be `shared`, like a surname."""
     codes, found = pd.factorize(values)
     subjects = len(pd.unique(people.subjects[codes >= 0]))
     pairs = people.take(codes >= 0).holders(codes[codes >= 0], len(found)).sum()
-    return bool(pairs <= 1.05 * subjects and (shared or len(found) >= 0.95 * subjects))
+    # Only a subject's further rows are evidence: where those are few, a row's own key would pass too.
+    further_rows = np.count_nonzero(codes >= 0) - subjects
+    return bool(pairs - subjects < 0.05 * further_rows and (shared or len(found) >= 0.95 * subjects))
