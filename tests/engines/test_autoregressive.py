@@ -89,3 +89,11 @@ def test_no_line_holds_one_persons_value_where_its_input_is_null(others, own_row
     for line in [link.guess, *link.formulas]:
         stored = line.intercept + line.slopes @ line.fills + line.offsets[:, 255].sum()
         assert np.abs((np.exp(stored) if line.logarithmic else stored) - gross[1000:]).min() > 0.005
+
+
+def test_a_label_keeps_its_usual_partner():
+    rng = np.random.default_rng(0)
+    home = rng.integers(0, 100, 4000)
+    work = np.where(rng.random(4000) < 0.8, home * 37 % 100, rng.integers(0, 100, 4000))
+    made = synthetic_copy(pd.DataFrame({"home": home, "work": work}).astype("category")).astype(int)
+    assert (made["work"] == made["home"] * 37 % 100).mean() == pytest.approx(0.8, abs=0.04)

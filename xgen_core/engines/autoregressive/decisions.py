@@ -18,13 +18,13 @@ MOST_EXAMPLES = 60_000
 MOST_IMBALANCE = 10
 MOST_ROUNDS = 30
 # A round is worth its time while it gains this much log-likelihood for each example.
-LEAST_GAIN = 5e-4
-LEAST_EVIDENCE = 3
-CORRECTION_ROUNDS = 20
+LEAST_GAIN = 2.5e-4
+LEAST_EVIDENCE = 1
+CORRECTION_ROUNDS = 30
 # A split's gain is a chi-square, so a floor on it stops deep trees where the rows run out, with no rows set aside.
 DECISION_SPLIT_GAIN, CORRECTION_SPLIT_GAIN = 1.3, 5.0
-DECISION = {"objective": "binary:logistic", "base_score": 0.5, "eta": 0.7, "max_depth": 10, "lambda": 8}
-CORRECTION = {"base_score": 0, "eta": 0.4, "max_depth": 8, "min_child_weight": 5}
+DECISION = {"objective": "binary:logistic", "base_score": 0.5, "eta": 0.7, "max_depth": 12, "lambda": 8}
+CORRECTION = {"base_score": 0, "eta": 0.4, "max_depth": 12, "min_child_weight": 5}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import numpy as np
 from xgen_core.engines.autoregressive.chain import Chain
 from xgen_core.engines.autoregressive.decisions import Lesson, fit_correction, fit_team, form_teams
 from xgen_core.engines.autoregressive.formulas import find_formulas, follows
+from xgen_core.engines.autoregressive.habits import find_habit
 from xgen_core.engines.autoregressive.label_order import ordered_label_bins
 from xgen_core.engines.autoregressive.links import Link, Rows, correct
 from xgen_core.engines.autoregressive.meta_tree import GUESS, grow
@@ -21,7 +22,8 @@ _FEWEST_BINS_CORRECTED = 12
 def fit_chain(table: Encoded, min_count: int, capacity: float, seed: int, n_jobs: int | None) -> Chain:
     binnings = bin_features(table, min_count, ordered_label_bins, n_jobs)
     rows = Rows.of(table, binnings)
-    regressions = Regressions(rows, People.in_table(table, min_count))
+    people = People.in_table(table, min_count)
+    regressions = Regressions(rows, people)
 
     def fit_link(slot: int) -> Link:
         binning, bins = binnings[slot], rows.bins.copy()
@@ -29,6 +31,7 @@ def fit_chain(table: Encoded, min_count: int, capacity: float, seed: int, n_jobs
         if isinstance(binning, NumberBins) and (guess := regressions.guess(slot, binning.edges)):
             bins[:, GUESS] = rows.guessed_bins(guess, binning.edges, slot)
             link = link._replace(guess=guess, formulas=find_formulas(regressions, slot, guess))
+        link = link._replace(formulas=link.formulas or find_habit(rows, regressions.rows, people, slot))
         leaves = _leaves(link, rows, slot)
         counts = np.bincount(leaves, minlength=binning.size).astype(np.float64)
         readable = np.array([*range(slot), *([bins.shape[1] + GUESS] if link.guess else [])], np.int64)

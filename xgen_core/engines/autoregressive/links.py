@@ -66,6 +66,8 @@ class Rows:
 
     def compute(self, formula: Line, slot: int) -> Floats:
         result = self.follow(formula)
+        if self.features[slot].categorical:
+            return result
         return snap(np.exp(result.clip(max=700)) if formula.logarithmic else result, self.features[slot])
 
 
@@ -87,7 +89,9 @@ def follow_link(link: Link, rows: Rows, slot: int, keys: Keys, leaves: Integers)
 
 
 def leaf_values(link: Link, rows: Rows, slot: int, keys: Keys, leaves: Integers) -> Floats:
-    bins = np.where(leaves < link.leaves.size, leaves, MISSING).astype(np.uint8)
+    bins = np.where(leaves < link.leaves.size, leaves, 0 if rows.features[slot].categorical else MISSING).astype(
+        np.uint8
+    )
     draws = uniforms(keys, 2 * slot + 1)
     values = link.leaves.draw(bins, draws, rows.features[slot])
     for leaf, formula in enumerate(link.formulas, start=link.leaves.size):

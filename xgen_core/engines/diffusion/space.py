@@ -29,7 +29,7 @@ class Space(NamedTuple):
 
     numbers: Integers
     marginals: list[Marginal]
-    nullable: Integers
+    null_shares: Floats
     categories: Integers
     groups: list[LabelBins]
 
@@ -44,7 +44,11 @@ class Space(NamedTuple):
             for index in numbers.tolist()
         ]
         groups = [label_bins(*merged_labels(table, index, MOST_LABELS)) for index in categories.tolist()]
-        return cls(numbers, marginals, np.flatnonzero(np.isnan(table.values[numbers]).any(axis=1)), categories, groups)
+        return cls(numbers, marginals, np.isnan(table.values[numbers]).mean(axis=1), categories, groups)
+
+    @property
+    def nullable(self) -> Integers:
+        return np.flatnonzero(self.null_shares)
 
     @property
     def sizes(self) -> list[int]:
@@ -68,10 +72,10 @@ class Space(NamedTuple):
     def log_likelihood(self, features: Sequence[Feature], values: Floats, gaps: NDArray[np.bool_]) -> Floats:
         """Of each row's known cells, taken one at a time: enough to tell which label's models a row belongs to."""
         chances = np.ones(values.shape)
-        for index, marginal in zip(self.numbers.tolist(), self.marginals, strict=True):
+        for index, marginal, null in zip(self.numbers.tolist(), self.marginals, self.null_shares, strict=True):
             reach = (features[index].high - features[index].low) / 20
             near = marginal.share_below(values[index] + reach) - marginal.share_below(values[index] - reach)
-            chances[index] = np.nan_to_num(near) + 1e-3
+            chances[index] = np.where(np.isnan(near), null, (near + 1e-3) * (1 - null)) + 1e-9
         for index, group in zip(self.categories.tolist(), self.groups, strict=True):
             shares = np.full(features[index].labels, 1e-30)
             shares[group.members.astype(np.int64)] = np.diff(group.cumulative, prepend=0)

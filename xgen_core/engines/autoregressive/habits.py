@@ -1,0 +1,51 @@
+"""Finds a value that usually goes with each value of an earlier column, as a flight's number has its usual route.
+
+Like a formula, it becomes one leaf of the meta-tree. The boosters would otherwise have to learn every pair.
+"""
+
+import numpy as np
+import pandas as pd
+
+from xgen_core.engines.autoregressive.lines import Line
+from xgen_core.engines.autoregressive.links import Rows
+from xgen_core.engines.forest import Bins
+from xgen_core.kernels import kernel
+from xgen_core.tables.encoded import Floats, Integers
+from xgen_core.tables.protection import People
+
+_FEWEST_VALUES = 8
+_LEAST_SHARE, _LEAST_LIFT = 0.3, 2.5
+_FEWEST_PEOPLE = 3
+
+
+def find_habit(rows: Rows, sample: Rows, people: People, slot: int) -> list[Line]:
+    """At most one. Each of its pairs is held by `min_count` subjects."""
+    codes, found = pd.factorize(sample.values[slot], use_na_sentinel=False)
+    if not slot or len(found) < _FEWEST_VALUES:
+        return []
+    agreement = _agreement(sample.bins, slot, codes)
+    chance = np.square(np.bincount(codes) / len(codes)).sum()
+    if agreement.max() < max(_LEAST_SHARE, _LEAST_LIFT * chance):
+        return []
+    source, known = int(agreement.argmax()), ~np.isnan(rows.values[slot])
+    codes, found = pd.factorize(rows.values[slot, known])
+    pair_codes, pairs = pd.factorize(codes * 256 + rows.bins[known, source])
+    holders = people.take(known).holders(pair_codes, len(pairs))
+    shared = pairs[np.argsort(holders, kind="stable")][np.sort(holders) >= max(people.min_count, _FEWEST_PEOPLE)]
+    if not len(shared):
+        return []
+    offsets = np.full((1, 256), found[shared[-1] // 256])
+    offsets[0, shared % 256] = found[shared // 256]  # The commonest comes last, and so stays.
+    return [Line(False, 0.0, np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.array([source]), offsets)]
+
+
+@kernel
+def _agreement(bins: Bins, slot: int, codes: Integers) -> Floats:
+    """For each earlier slot, how often a row has the code of the last row in the same bin."""
+    agreement = np.zeros(slot)
+    for source in range(slot):
+        last = np.full(256, -1)
+        for row in range(len(codes)):
+            agreement[source] += last[bins[row, source]] == codes[row]
+            last[bins[row, source]] = codes[row]
+    return agreement / len(codes)
