@@ -14,6 +14,7 @@ from xgen_core.tables.kinds.inference import Reading, declared_reading, stored_r
 from xgen_core.tables.kinds.storage import Learned, Storage, cells_of, is_number
 from xgen_core.tables.options import MIN_COUNT, ColumnOptions, TableOptions
 from xgen_core.tables.protection import People
+from xgen_core.tables.sources.frames import check_labels, check_sizes
 
 __all__ = ["ColumnSchema", "Schema", "columns_by_name", "infer_schema"]
 
@@ -53,9 +54,12 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None) -> Sc
     if options.subject is not None and options.subject not in given:
         raise InputError(f"subject: the source has no such column. {suggest(options.subject, given)}")
 
+    check_sizes(given)
     columns = [_column(name, values, options) for name, values in given.items()]
+    check_labels(given, (column.name for column in columns if column.kind == "category"))
     keys = [column.name for column in columns if column.kind == "id"]
-    candidates = subject_candidates(pd.DataFrame({name: given[name] for name in keys}), keys) if keys else []
+    fakes = {column.name: column.fake for column in columns if column.kind == "pii"}
+    candidates = subject_candidates(pd.DataFrame({name: given[name] for name in (*keys, *fakes)}), keys, fakes)
     subject = options.subject if options.subject is not None else next(iter(candidates), None)
     people = People.of(len(frame), None if subject is None else given[subject], options.min_count)
     return Schema(

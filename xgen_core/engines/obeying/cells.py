@@ -10,7 +10,7 @@ from xgen_core.tables.kinds.measured import Measured
 from xgen_core.tables.kinds.temporal import Temporal
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import Mask
-from xgen_core.tables.rules.terms import Terms, per_unit
+from xgen_core.tables.rules.terms import Terms, in_utc, on_the_wall, per_unit
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,19 @@ class Cells:
         known = rows & np.isfinite(quantities)
         self.clear(name, rows)
         if known.any() and not column.empty:
-            scaled = quantities[known] * per_unit(column)
+            scaled = on_the_wall(column, quantities[known]) * per_unit(column)
             exact = (
                 np.rint(scaled.clip(-(2.0**62), 2.0**62)).astype(np.int64) if isinstance(column, Temporal) else scaled
             )
             self.values[span.start : self.parts(name).stop, known] = column.split(exact)
+
+    def wall(self, name: str) -> Floats:
+        """A column's quantities by its own clock, on which days and weeks start at midnight."""
+        term = self.terms[name]
+        return on_the_wall(term.column, term.values)
+
+    def write_wall(self, name: str, quantities: Floats, rows: Mask) -> None:
+        self.write(name, in_utc(self.preparation.locate(name, "rules")[0], quantities), rows)
 
     def clear(self, name: str, rows: Mask) -> None:
         column, span = self.preparation.locate(name, "rules")

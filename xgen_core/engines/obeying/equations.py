@@ -15,7 +15,7 @@ from xgen_core.tables.protection import Mask, People
 from xgen_core.tables.rules.evaluation import DAY, truth, value_of
 from xgen_core.tables.rules.language import Node, parse
 from xgen_core.tables.rules.planning import Move, can_solve
-from xgen_core.tables.rules.terms import Terms, per_unit
+from xgen_core.tables.rules.terms import Terms, quantity_in
 
 
 class Solution(NamedTuple):
@@ -70,8 +70,7 @@ def solve(equation: Node, name: str, terms: Terms) -> Floats:
 
 def _side(node: Node, equation: Node, terms: ChainMap) -> Floats:  # type: ignore[type-arg]
     if node.operation == "constant" and isinstance(node.value, str):
-        column = terms[equation.columns()[0]].column
-        return np.array([column.quantity_of(node.value) / per_unit(column)])
+        return quantity_in(terms[equation.columns()[0]].column, node.value)
     return value_of(node, terms).values
 
 

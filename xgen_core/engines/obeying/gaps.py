@@ -56,14 +56,14 @@ class Gap(NamedTuple):
                 seen.level(range(place, place + 1))
 
     def apply(self, cells: Cells, rows: Mask) -> None:
-        quantities = self._whole(cells.terms[self.anchor].values) + self._offset(cells)
-        cells.write(self.column, quantities, rows & cells.filled(self.column))
+        quantities = self._whole(cells.wall(self.anchor)) + self._offset(cells)
+        cells.write_wall(self.column, quantities, rows & cells.filled(self.column))
 
     def anchor_from(self, drawn: Cells, known: Cells, rows: Mask) -> None:
         """Where the column is known and its anchor isn't, the anchor lies the drawn gap before it."""
-        gap, own = drawn.values[drawn.span(self.column).start] * (self.unit or 1), drawn.terms[self.anchor].values
-        quantities = self._whole(known.terms[self.column].values) - gap + own - self._whole(own)
-        drawn.write(self.anchor, quantities, rows & ~np.isnan(quantities))
+        gap, own = drawn.values[drawn.span(self.column).start] * (self.unit or 1), drawn.wall(self.anchor)
+        quantities = self._whole(known.wall(self.column)) - gap + own - self._whole(own)
+        drawn.write_wall(self.anchor, quantities, rows & ~np.isnan(quantities))
 
     def _offset(self, cells: Cells) -> Floats:
         """The drawn gap, with the time of day and the weekday that were drawn beside it."""
@@ -72,11 +72,10 @@ class Gap(NamedTuple):
             return cells.values[first].copy()
         placed = Cells(cells.preparation, cells.values.copy())
         placed.level(range(first, first + 1))
-        return np.asarray(cells.values[first] * self.unit + placed.terms[self.column].values % self.unit)
+        return np.asarray(cells.values[first] * self.unit + placed.wall(self.column) % self.unit)
 
     def _between(self, cells: Cells) -> Floats:
-        terms = cells.terms
-        between: Floats = self._whole(terms[self.column].values) - self._whole(terms[self.anchor].values)
+        between: Floats = self._whole(cells.wall(self.column)) - self._whole(cells.wall(self.anchor))
         return between / (self.unit or 1)
 
     def _whole(self, quantities: Floats) -> Floats:

@@ -16,7 +16,6 @@ from xgen_core.tables.notes import breach_notes, preparation_notes
 from xgen_core.tables.options import TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import Schema, infer_schema
-from xgen_core.tables.sources.frames import check_labels
 from xgen_core.tables.sources.snapshot import load_frame
 
 _SET_ASIDE = {"id": "an identifier", "pii": "a personal detail", "text": "free text"}

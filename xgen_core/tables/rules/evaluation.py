@@ -16,7 +16,7 @@ from xgen_core.tables.kinds.labels import Category
 from xgen_core.tables.kinds.measured import Measured
 from xgen_core.tables.protection import Mask
 from xgen_core.tables.rules.language import COMPARISONS, DATE_PARTS, UNITS, Node
-from xgen_core.tables.rules.terms import UNKNOWN, Term, Type, per_unit
+from xgen_core.tables.rules.terms import UNKNOWN, Term, Type, on_the_wall, quantity_in
 
 DAY = UNITS["days"]
 _NOISE = 1e-14
@@ -116,7 +116,7 @@ def _compute(operation: str, terms: list[Term]) -> Term:
     if operation in DATE_PARTS and first.type in (
         ("instant", "clock") if operation in ("hour", "minute") else ("instant",)
     ):
-        moments = pd.Series(pd.to_datetime(np.floor(first.values), unit="s"))
+        moments = pd.Series(pd.to_datetime(np.floor(on_the_wall(first.column, first.values)), unit="s"))
         part = moments.dt.day_of_week + 1 if operation == "weekday" else getattr(moments.dt, operation)
         return Term("number", part.to_numpy(np.float64))
     if operation == "round" and first.type == last.type == "number":
@@ -164,7 +164,7 @@ def _sides(sign: str, left_node: Node, right_node: Node, terms: Mapping[str, Ter
         return _label_sides(sign, left, right_node, terms)
     if right_node.operation == "constant" and isinstance(right_node.value, str) and left.column:
         if isinstance(left.column, Measured):
-            return left, Term(left.type, np.array([left.column.quantity_of(right_node.value) / per_unit(left.column)]))
+            return left, Term(left.type, quantity_in(left.column, right_node.value))
         return left, Term("number", np.array([pd.to_numeric(right_node.value, errors="coerce")]))
     right = value_of(right_node, terms)
     zero_span = left.type == "span" and right_node.value == 0

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from xgen_core.errors import InputError, suggest
 from xgen_core.tables.encoded import Floats
@@ -45,10 +47,33 @@ def per_unit(column: Column) -> int:
     return column.per_second if isinstance(column, Temporal) else 1
 
 
+def on_the_wall(column: Column | None, seconds: Floats) -> Floats:
+    """Rules count a zoned timestamp in UTC, so that an hour is always an hour. Its column counts by the wall clock."""
+    return _rezoned(column, seconds, lambda whole, zone: pc.local_timestamp(whole.cast(pa.timestamp("s", zone))))
+
+
+def in_utc(column: Column | None, seconds: Floats) -> Floats:
+    return _rezoned(column, seconds, partial(pc.assume_timezone, ambiguous="earliest", nonexistent="latest"))
+
+
+def _rezoned(column: Column | None, seconds: Floats, move: Callable[[pa.Array, str], pa.Array]) -> Floats:
+    if not (zone := column and getattr(column.source.storage.type, "tz", None)):
+        return seconds
+    whole = np.floor(np.nan_to_num(seconds)).clip(-1e11, 1e11).astype(np.int64)
+    return np.asarray(seconds + (move(pa.array(whole, pa.timestamp("s")), zone).cast(pa.int64()).to_numpy() - whole))
+
+
+def quantity_in(column: Measured, constant: str) -> Floats:
+    return in_utc(column, np.array([column.quantity_of(constant) / per_unit(column)]))
+
+
 def term_of(column: Column, cells: pa.Array) -> Term:
     null = ~present(cells)
     if isinstance(column, Measured):
-        quantities, valid = column.read_cells(column.source, cells)
+        zoned = getattr(cells.type, "tz", None) and getattr(column.source.storage.type, "tz", None)
+        quantities, valid = column.read_cells(
+            column.source, cells.cast(pa.timestamp(cells.type.unit)) if zoned else cells
+        )
         type_ = _TEMPORAL_TYPES[column.source.kind] if isinstance(column, Temporal) else "number"
         return Term(type_, np.where(valid, quantities / per_unit(column), np.nan), column, null=null)
     if not isinstance(column, Category):

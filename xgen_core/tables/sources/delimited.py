@@ -45,9 +45,9 @@ def read_delimited(
 ) -> pd.DataFrame:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES + 1))
     try:
-        head = file.read(_HEAD_BYTES)
-        layout = _find_layout(head, place)
-        content = head + file.read()
+        content = file.read(_HEAD_BYTES)
+        layout = _find_layout(_without_stray_returns(content), place)
+        content = _without_stray_returns(content + file.read())
         columns = _parse_regular(content, layout) or _parse_by_line(content, layout, place)
     except UnicodeDecodeError:
         raise _not_text(place) from None
@@ -58,6 +58,13 @@ def read_delimited(
         check_cell_sizes(table[name], name, place)
     typed = type_columns(table, place, as_text=as_text, codes=codes, separator=layout.separator, decimal=decimal)
     return to_frame(typed, place)
+
+
+def _without_stray_returns(content: bytes) -> bytes:
+    """Where lines end in a line feed, a lone carriage return is in a cell: pandas leaves such a cell unquoted."""
+    if b"\r" not in content or content.count(b"\r") - content.count(b"\r\n") >= content.count(b"\n"):
+        return content
+    return re.sub(rb"\r(?!\n)", b" ", content)
 
 
 def _not_text(place: str) -> InputError:
