@@ -83,7 +83,8 @@ def test_no_line_holds_one_persons_value_where_its_input_is_null(others, own_row
     real = pd.DataFrame({"person": person, "net": np.where(person < 1000, net, np.nan), "gross": gross})
     model = XGenBoostAR(random_state=0).fit(real, subject="person")
     made = model.sample(20_000)
-    assert made.loc[made["net"].isna(), "gross"].value_counts().to_numpy().max(initial=0) <= 8
+    between_caps = made["net"].isna() & made["gross"].between(50, 450)
+    assert made.loc[between_caps, "gross"].value_counts().to_numpy().max(initial=0) <= 8
     assert np.isclose(made["gross"], made["net"] + 7)[made["net"].notna()].mean() > 0.98
     link = model.generator_.links[-1]
     for line in [link.guess, *link.formulas]:

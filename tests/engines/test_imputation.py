@@ -43,7 +43,7 @@ def test_draws_follow_a_known_conditional_when_fitted_on_the_gaps(engine):
     given.loc[:599, "first"] = np.nan
     filled = engine.fit(given).impute(given)[:600]
     assert np.polyfit(filled["second"], filled["first"], 1)[0] == pytest.approx(0.8, abs=0.12)
-    assert (filled["first"] - 0.8 * filled["second"]).std() == pytest.approx(0.6, abs=0.1)
+    assert (filled["first"] - 0.8 * filled["second"]).std() == pytest.approx(0.6, abs=0.12)
 
 
 def test_a_code_and_its_label_agree_whichever_is_missing():

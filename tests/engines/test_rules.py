@@ -204,3 +204,13 @@ def test_unique_is_refused_with_a_key_that_repeats():
     real["row"] = [f"R{row:04}" for row in range(400)]
     model = XGenBoostAR().fit(real, subject="person", columns={"row": "id"}, rules=["unique(person, row)"])
     assert not model.sample(500).duplicated(["person", "row"]).any()
+
+
+def test_an_hour_is_an_hour_across_summer_time():
+    rng = np.random.default_rng(0)
+    start = pd.Timestamp("2024-03-20", tz="Europe/Berlin") + pd.to_timedelta(rng.integers(0, 30_000, 800), "min")
+    real = pd.DataFrame({"start": start, "length": pd.to_timedelta(rng.integers(1, 5000, 800), "min")})
+    real["end"] = real["start"] + real["length"]
+    made = XGenBoostAR(random_state=0).fit(real, rules=["hour(start) < 23"]).sample(2000)
+    assert (made["end"] - made["start"] == made["length"]).all()
+    assert made["start"].dt.hour.max() == 22

@@ -45,17 +45,20 @@ def synth(
         from xgen_core.engines.loading import ENGINES
         from xgen_core.release.sources import read_source
         from xgen_core.tables.notes import breach_notes, preparation_notes
+        from xgen_core.tables.sources.notices import collecting_notices
         from xgen_core.tables.writers import check_output_path, write_table
 
         check_output_path(output)
         conditions = options.parsed_conditions(where)
-        frame = read_source(named, Path.cwd())
+        declared = options.declared_columns(columns)
+        with collecting_notices() as notes:
+            frame = read_source(named, Path.cwd(), columns=declared)
         rows = rows or len(frame)
         steps.begin("train")
         model = ENGINES[engine](random_state=seed, n_jobs=jobs)
         with warnings.catch_warnings(action="ignore", category=Notice):
-            model.fit(frame, subject=subject, columns=options.declared_columns(columns), rules=rules or ())
-        notes = [*preparation_notes(model.preparation_), *breach_notes(model.preparation_, frame)]
+            model.fit(frame, subject=subject, columns=declared, rules=rules or ())
+        notes += [*preparation_notes(model.preparation_), *breach_notes(model.preparation_, frame)]
         del frame
         advance = steps.begin("sample", total=rows)
         written = write_table(_counted(model.sample_batches(rows, seed, where=conditions), advance), [output])

@@ -28,7 +28,7 @@ VALIDATION_ROWS = 5_000
 # A model that lacks only this share of the rows is kept, rather than fitted again on all.
 SPARE_SHARE = 0.07
 SAMPLED_ROWS = 3_000
-DIFFUSION_ROWS, DIFFUSION_OUTPUTS = 20_000, 40
+DIFFUSION_ROWS, DIFFUSION_OUTPUTS = 20_000, 20
 # Room for the gate's own sampling error, which is wider on a small table.
 DCR_MARGIN, SMALL_DCR_MARGIN, DETECTION_MARGIN = 0.03, 0.05, 0.05
 VARIETY_MARGIN, FEWER_REPEATS = 0.08, 0.1

@@ -61,7 +61,7 @@ def draft_release(
     spec_path, suite_path = _free_paths(folder, name)
     where = name_source(source, folder, table=table, query=query, sheet=sheet)
     options = TableOptions(subject=subject, columns=dict(columns or {}))
-    frame = read_source(where, folder)
+    frame = read_source(where, folder, columns=options.columns)
     schema = infer_schema(frame, options)
     train, holdout = split_holdout(frame, schema, Store(folder).secret())
     preparation = Preparation.fit(train, schema)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import kmedoids
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances_argmin
 
 from xgen_core.tables.encoded import Encoded, Floats, Integers
 
@@ -60,6 +61,6 @@ def merge_labels(counts: Integers, embeddings: Floats, most: int) -> Integers:
         clustered = embeddings[rest[:: -(-len(rest) // _MOST_CLUSTERED)]]
         distances = cdist(clustered, clustered, "cityblock")
         medoids = kmedoids.fasterpam(distances, most - kept, random_state=0, n_cpu=1).medoids
-        nearest = cdist(embeddings[rest], clustered[medoids], "cityblock").argmin(axis=1)
+        nearest = pairwise_distances_argmin(embeddings[rest], clustered[medoids], metric="manhattan")
         groups[rest] = kept + np.unique(nearest, return_inverse=True)[1]
     return groups

@@ -42,7 +42,6 @@ def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> 
         infer_schema(source, options)  # The same error, with the row number that the user sees.
         raise
     _require_usable_target(options.target, schema)
-    check_labels(frame, (column.name for column in schema.columns if column.kind == "category"))
     train, holdout = split_holdout(frame, schema, run.store.secret())
     _require_enough(frame, holdout, schema.subject)
     preparation = Preparation.fit(train, schema)
