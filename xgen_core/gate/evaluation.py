@@ -1,24 +1,28 @@
 """The gate, for a synthetic table from any generator."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from xgen_core.errors import InputError, suggest
+from xgen_core.gate.evidence import Evidence
 from xgen_core.gate.judge import judge
 from xgen_core.gate.limits import Limits
 from xgen_core.gate.verdict import Check, Verdict
-from xgen_core.tables.options import MIN_COUNT, ColumnOptions, TableOptions
+from xgen_core.settings import validated
+from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`evaluation["dcr"]` is one check, with its value, interval and limit."""
+    """`evaluation["dcr"]` is one check, with its value, interval and limit. `evidence` holds real rows."""
 
     verdict: Verdict
+    evidence: Evidence
 
     @property
     def passed(self) -> bool:
@@ -46,38 +50,60 @@ def evaluate(
     target: str | None = None,
     subject: str | None = None,
     categorical: Iterable[str] | None = None,
+    columns: Mapping[str, Any] | None = None,
+    sensitive: Iterable[str] | None = None,
+    limits: Limits | Mapping[str, Any] | None = None,
     min_count: int = MIN_COUNT,
     random_state: int = 0,
 ) -> Evaluation:
-    """Judges `synthetic` by the default gate. `holdout` holds real subjects that the generator never saw."""
-    _require_comparable(train, holdout, synthetic, target)
+    """Judges `synthetic` by the gate. `holdout` holds real subjects that the generator never saw.
+
+    `columns` and `limits` are written as a spec's `columns:` and `gate:` are.
+    """
+    _require_comparable(train, holdout, synthetic)
     if min_count < 1:
         raise InputError("min_count: must be at least 1, which turns protection off.")
-    names = [categorical] if isinstance(categorical, str) else [] if categorical is None else categorical
-    columns = {str(name): ColumnOptions(kind="category") for name in names}
+    bounds = validated(Limits, {} if limits is None else limits, "limits")
+    if not isinstance(columns, Mapping | None):
+        raise InputError('columns: expected a mapping, such as {"zip": "category"}.')
+    kinds = dict.fromkeys(_names(categorical), "category") | {str(name): it for name, it in (columns or {}).items()}
+    given = {"columns": kinds, "subject": subject, "min_count": min_count, "mined_rules": False}
+    options = validated(TableOptions, given, "evaluate")
+    target, groups = None if target is None else str(target), _names(sensitive)
+    known = _names(train.columns)
+    for setting, names in ("target", [] if target is None else [target]), ("sensitive", groups):
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f'{setting}: train has no column "{unknown[0]}". {suggest(unknown[0], known)}')
     # Joined, so that both parts get one type for each column.
     real = pd.concat([train, holdout[train.columns]], ignore_index=True)
-    schema = infer_schema(real, TableOptions(columns=columns, subject=subject, min_count=min_count, mined_rules=False))
+    schema = infer_schema(real, options)
     if subject is not None and holdout[subject].dropna().isin(train[subject]).any():
         raise InputError(f'holdout: some subjects in "{subject}" are also in train. Split the table by subject.')
     train, holdout = real.iloc[: len(train)], real.iloc[len(train) :].reset_index(drop=True)
     preparation = Preparation.fit(train, schema)
+    kept: list[Evidence] = []
     verdict = judge(
         "table",
         preparation,
         preparation.encode(train),
         preparation.encode(holdout),
         synthetic,
-        limits=Limits(),
+        limits=bounds,
         suite=None,
         expected_rows=None,
         target=target,
+        sensitive=groups,
         seed=random_state,
+        keep=kept.append,
     )
-    return Evaluation(verdict)
+    return Evaluation(verdict, kept[0])
 
 
-def _require_comparable(train: object, holdout: object, synthetic: object, target: str | None) -> None:
+def _names(given: Iterable[object] | None) -> list[str]:
+    return [given] if isinstance(given, str) else [] if given is None else list(dict.fromkeys(map(str, given)))
+
+
+def _require_comparable(train: object, holdout: object, synthetic: object) -> None:
     frames: dict[str, pd.DataFrame] = {"train": train, "holdout": holdout, "synthetic": synthetic}
     for name, frame in frames.items():
         if not isinstance(frame, pd.DataFrame):
@@ -89,5 +115,3 @@ def _require_comparable(train: object, holdout: object, synthetic: object, targe
     columns = frames["train"].columns
     if missing := [name for name in columns if name not in frames["holdout"].columns]:
         raise InputError(f'holdout: the column "{missing[0]}" is missing. Give it the same columns as train.')
-    if target is not None and target not in columns:
-        raise InputError(f'target: train has no column "{target}". {suggest(target, columns)}')

@@ -1,8 +1,9 @@
-"""What the checks look at. Work that several of them need is done once, on first use."""
+"""What the checks look at. Work that several of them need is done once, on first use, on whichever thread asks."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from threading import Lock
+from typing import Any, Self, TypeVar
 
 import pandas as pd
 
@@ -14,45 +15,97 @@ from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.shares import matched_rows, strata_of
 
+Result = TypeVar("Result")
 
-@dataclass(frozen=True)
-class Evidence:
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Rows:
+    """Three encoded tables: all that a statistical check needs."""
+
     table: str
-    preparation: Preparation
     train: Encoded
     holdout: Encoded
-    frame: pd.DataFrame
-    suite: dict[str, Any] | None
-    expected_rows: int | None
-    target: str | None
-    shares: dict[str, Any] | None
+    made: Encoded | None = None
+    target: str | None = None
+    sensitive: tuple[str, ...] = ()
+    tuned: bool = False
     seed: int
-    n_jobs: int | None
+    n_jobs: int | None = None
+    _locks: dict[object, Any] = field(default_factory=dict, init=False)
+    _results: dict[object, Any] = field(default_factory=dict, init=False)
 
-    @cached_property
+    def once(self, work: Callable[[Self], Result]) -> Result:
+        """`work(self)`, computed on the first call with this function and kept."""
+        with self._locks.setdefault(work, Lock()):
+            if work not in self._results:
+                self._results[work] = work(self)
+            result: Result = self._results[work]
+            return result
+
+    @property
     def synthetic(self) -> Encoded:
-        """The synthetic frame in the real rows' encoding, so that codes and scales agree."""
+        if self.made is None:
+            raise InputError("there is no synthetic table.")
+        self._require_rows(len(self.made))
+        return self.made
+
+    def _require_rows(self, synthetic_rows: int) -> None:
         if not self.train.features:
             raise InputError("every column is a key, a personal detail or free text. Declare one to be modelled.")
-        if not (len(self.train) and len(self.holdout) and len(self.frame)):
+        if not (len(self.train) and len(self.holdout) and synthetic_rows):
             raise InputError("the training, held-out and synthetic tables all need rows.")
-        return self.preparation.encode(self.frame)
 
     def alike(self, real: Encoded) -> tuple[Encoded, Encoded]:
         """These real rows and the synthetic ones, cut to the same mix if the spec sets shares."""
+        return real, self.synthetic
+
+    @property
+    def population(self) -> Population:
+        return self.once(_population)
+
+    @property
+    def matches(self) -> Matches:
+        return self.once(_matches)
+
+    @property
+    def copies(self) -> Copies:
+        return self.once(_copies)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Evidence(Rows):
+    """The rows, with the final table and how the real one was prepared. With no `suite`, one is drafted."""
+
+    preparation: Preparation
+    frame: pd.DataFrame
+    suite: dict[str, Any] | None = None
+    expected_rows: int | None = None
+    shares: dict[str, Any] | None = None
+
+    @property
+    def synthetic(self) -> Encoded:
+        """The synthetic frame in the real rows' encoding, so that codes and scales agree."""
+        self._require_rows(len(self.frame))
+        return self.once(_encoded)
+
+    def alike(self, real: Encoded) -> tuple[Encoded, Encoded]:
         if not (strata := strata_of(self.preparation, self.shares)):
             return real, self.synthetic
         real_rows, made_rows = matched_rows(strata, real, self.synthetic, self.seed)
         return real.take(real_rows), self.synthetic.take(made_rows)
 
-    @cached_property
-    def population(self) -> Population:
-        return Population.of(self.train, self.holdout)
 
-    @cached_property
-    def matches(self) -> Matches:
-        return Matches.find(self.population.rows, self.synthetic, seed=self.seed, n_jobs=self.n_jobs)
+def _encoded(evidence: Evidence) -> Encoded:
+    return evidence.preparation.encode(evidence.frame)
 
-    @cached_property
-    def copies(self) -> Copies:
-        return Copies.find(self.population.rows, self.synthetic, self.matches)
+
+def _population(rows: Rows) -> Population:
+    return Population.of(rows.train, rows.holdout)
+
+
+def _matches(rows: Rows) -> Matches:
+    return Matches.find(rows.population.rows, rows.synthetic, seed=rows.seed, n_jobs=rows.n_jobs)
+
+
+def _copies(rows: Rows) -> Copies:
+    return Copies.find(rows.population.rows, rows.synthetic, rows.matches)

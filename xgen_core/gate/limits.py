@@ -35,19 +35,31 @@ class AtMost(Settings):
         return self.max
 
 
+class DetectionLimit(AtMost):
+    """`tuned` searches for the detector's settings, which takes far longer."""
+
+    max: float = Field(default=0.80, ge=0, le=1)
+    tuned: bool = False
+
+
 Bound = AtLeast | AtMost
 
 
 class Limits(Settings):
-    """One bound for each measured check, under the check's name."""
+    """One bound for each measured check, under the check's name. A check without one is only reported."""
 
     dcr: AtLeast = AtLeast(min=0.90)
     exact_copies: AtMost = AtMost(max=0.0025)
     near_copies: AtMost = AtMost(max=0.0025)
     unusual_copies: AtMost = AtMost(max=0.0)
     membership: AtMost = AtMost(max=0.60)
-    detection: AtMost = AtMost(max=0.80)
+    detection: DetectionLimit = DetectionLimit()
     collapse: AtLeast = AtLeast(min=0.80)
+
+    membership_tpr: AtMost | None = None
+    attribute_inference: AtMost | None = None
+    singling_out: AtMost | None = None
+    linkability: AtMost | None = None
 
     def weaker_than_default(self) -> list[str]:
         """A line for each bound that lets through something that the default would block.
@@ -58,5 +70,5 @@ class Limits(Settings):
         return [
             f"gate.{name}: {bound} (the default is {default})"
             for (name, bound), (_, default) in zip(self, Limits(), strict=True)
-            if not default.allows(bound.edge)
+            if default and not default.allows(bound.edge)
         ]

@@ -1,7 +1,6 @@
 """Checks that the synthetic table is whole, and that there is enough data to judge it."""
 
-from dataclasses import dataclass, field
-
+from xgen_core.gate.definition import Outcome
 from xgen_core.gate.evidence import Evidence
 from xgen_core.gate.expectations import run_suite
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
@@ -13,19 +12,6 @@ from xgen_core.metrics.rows import subject_count
 
 MIN_SYNTHETIC_ROWS = 100
 NULL_RATE_TOLERANCE = 0.05
-
-
-@dataclass(frozen=True)
-class Outcome:
-    passed: bool
-    value: float
-    limit: str
-    findings: list[Finding] = field(default_factory=list)
-
-    @classmethod
-    def all_of(cls, findings: list[Finding]) -> "Outcome":
-        passes = sum(finding.passed for finding in findings)
-        return cls(0 < passes == len(findings), passes, f"all {len(findings)}", findings)
 
 
 def columns(evidence: Evidence) -> Outcome:

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 # The other checks' figures are attack results or counts, which recipients don't get.
 FIGURES_FOR_RECIPIENTS = frozenset({"dcr", "detection", "collapse"})
 
+Question = Literal["whole", "safe", "useful"]
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
@@ -19,10 +21,16 @@ class Finding(_Record):
     title: str
     passed: bool
     note: str = ""
+    value: float | None = None
+    fresh: float | None = None
 
 
 class Check(_Record):
-    """One check on one table. `low` and `high` bound `value` at 95%; `advice` says what to try after a failure."""
+    """One check on one table. `low` and `high` bound `value` at 95%; `advice` says what to try after a failure.
+
+    `fresh` is what fresh real rows would score, and `columns` are those to blame. A check that isn't `gated` has no
+    limit and always passes; if it has no value, `advice` says why.
+    """
 
     table: str
     name: str
@@ -36,6 +44,10 @@ class Check(_Record):
     meaning: str = ""
     unit: Literal["score", "share", "count"] = "score"
     findings: list[Finding] = []
+    gated: bool = True
+    fresh: float | None = None
+    columns: list[str] = []
+    question: Question = "whole"
 
 
 class Verdict(_Record):
@@ -44,12 +56,12 @@ class Verdict(_Record):
 
     @property
     def passed(self) -> bool:
-        """A verdict with no checks has shown nothing, so it doesn't pass."""
-        return bool(self.checks) and not self.failures
+        """A verdict with no gated checks has shown nothing, so it doesn't pass."""
+        return any(check.gated for check in self.checks) and not self.failures
 
     @property
     def failures(self) -> list[Check]:
-        return [check for check in self.checks if not check.passed]
+        return [check for check in self.checks if check.gated and not check.passed]
 
     @classmethod
     def combine(cls, verdicts: Iterable["Verdict"]) -> "Verdict":
@@ -59,8 +71,8 @@ class Verdict(_Record):
 
     def for_recipients(self) -> dict[str, Any]:
         """Allow-listed fields only: no advice, findings, attack results or counts."""
-        always = {"table", "name", "title", "passed", "limit", "meaning"}
-        with_figures = always | {"value", "low", "high", "unit"}
+        always = {"table", "name", "title", "passed", "limit", "meaning", "gated", "question"}
+        with_figures = always | {"value", "low", "high", "fresh", "unit"}
         checks = [
             check.model_dump(include=with_figures if check.name in FIGURES_FOR_RECIPIENTS else always)
             for check in self.checks

@@ -1,6 +1,6 @@
 """A measured value with its 95% interval, and the estimators that several metrics share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import hypot, sqrt
 
 import numpy as np
@@ -15,12 +15,13 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Estimate:
-    """`columns` names those most to blame, where a metric can tell."""
+    """`columns` names those most to blame, where a metric can tell. `fresh` is what fresh real rows would score."""
 
     value: float
     low: float
     high: float
     columns: tuple[str, ...] = ()
+    fresh: float | None = field(default=None, repr=False)
 
     @classmethod
     def around(cls, value: float, error: float, most: float = 1.0) -> "Estimate":

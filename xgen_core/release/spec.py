@@ -110,6 +110,7 @@ class TableSpec(TableOptions, Shares):
     expectations: Name | None = None
     engine: Engine = Engine()
     target: Text | None = None
+    sensitive: tuple[Text, ...] = ()
     rows: int | None = Field(default=None, ge=1, le=MAX_ROWS, strict=True)
 
     @field_validator("engine", mode="before")
@@ -119,7 +120,8 @@ class TableSpec(TableOptions, Shares):
 
     @model_validator(mode="after")
     def _omits_nothing_in_use(self) -> Self:
-        for key, names in (("subject", [self.subject]), ("target", [self.target]), ("columns", self.columns)):
+        used = {"subject": [self.subject], "target": [self.target], "sensitive": self.sensitive}
+        for key, names in (*used.items(), ("columns", self.columns)):
             if both := [name for name in self.omit if name in names]:
                 raise ValueError(f'has "{both[0]}" under both `omit` and `{key}`. Keep one.')
         return self

@@ -1,0 +1,88 @@
+"""Is it safe? Each check has the holdout as its control."""
+
+from xgen_core.gate.definition import Definition
+from xgen_core.gate.evidence import Rows
+from xgen_core.metrics import copies
+from xgen_core.metrics.dcr import dcr
+from xgen_core.metrics.estimates import Estimate
+from xgen_core.metrics.membership import membership
+from xgen_core.metrics.unusual import unusual_circles
+
+
+def _dcr(evidence: Rows) -> Estimate:
+    return dcr(evidence.train, evidence.holdout, evidence.synthetic, seed=evidence.seed, n_jobs=evidence.n_jobs)
+
+
+def _exact_copies(evidence: Rows) -> Estimate:
+    found = copies.exact_copies(evidence.population, evidence.copies)
+    return copies.of_smaller_table(found, len(evidence.train), len(evidence.synthetic))
+
+
+def _near_copies(evidence: Rows) -> Estimate:
+    found = copies.near_copies(evidence.population, evidence.copies)
+    return copies.of_smaller_table(found, len(evidence.train), len(evidence.synthetic))
+
+
+def _unusual_copies(evidence: Rows) -> Estimate:
+    found = evidence.copies
+    circles = unusual_circles(evidence.population, seed=evidence.seed, n_jobs=evidence.n_jobs)
+    return copies.unusual_copies(evidence.population, found, circles)
+
+
+def _membership(evidence: Rows) -> Estimate:
+    return membership(evidence.population, evidence.matches)
+
+
+_MEMORISED = (
+    "The generator may have memorised people. If one person has several rows, declare the subject. "
+    "Otherwise give it more rows, drop columns that single people out, or make the engine's trees smaller."
+)
+
+PRIVACY_CHECKS: tuple[Definition[Rows], ...] = (
+    Definition(
+        "dcr",
+        "Distance to real rows (DCR)",
+        _dcr,
+        "1 means that synthetic rows are no nearer to the training rows than to rows the generator never saw.",
+        _MEMORISED,
+        question="safe",
+    ),
+    Definition(
+        "exact_copies",
+        "Exact copies",
+        _exact_copies,
+        "Real rows that reappear unchanged, beyond what chance gives.",
+        _MEMORISED,
+        unit="share",
+        only_if_shown=True,
+        question="safe",
+    ),
+    Definition(
+        "near_copies",
+        "Near copies",
+        _near_copies,
+        "Real rows that reappear barely changed, beyond what chance gives.",
+        _MEMORISED,
+        unit="share",
+        only_if_shown=True,
+        question="safe",
+    ),
+    Definition(
+        "unusual_copies",
+        "Copies of unusual subjects",
+        _unusual_copies,
+        "The most recognisable subjects who reappear, beyond what chance gives.",
+        _MEMORISED,
+        unit="share",
+        only_if_shown=True,
+        question="safe",
+    ),
+    Definition(
+        "membership",
+        "Membership inference",
+        _membership,
+        "How well one can guess who was in the training rows. 0.5 is a coin toss and 1 is certainty.",
+        _MEMORISED,
+        question="safe",
+    ),
+)
