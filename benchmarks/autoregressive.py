@@ -30,6 +30,8 @@ def summary(results: pd.DataFrame) -> pd.DataFrame:
             "worst efficacy against plain": (own["efficacy"] - plain["efficacy"]).min(),
             "fit, times faster": times_faster(own["fit_s"], plain["fit_s"]),
             "sampling, times faster": times_faster(own["sample_s"], plain["sample_s"]),
+            "fit, in CPU time": times_faster(own["fit_cpu_s"], plain["fit_cpu_s"]),
+            "sampling, in CPU time": times_faster(own["sample_cpu_s"], plain["sample_cpu_s"]),
         }
 
     return pd.DataFrame({model: figures(results.loc[model]) for model in ("xgen", "plain")})
@@ -39,8 +41,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--paper", action=argparse.BooleanOptionalAction, default=True, help="Run paper() too.")
     given = parser.parse_args()
-    seeds = {"xgen": given.seeds, "plain": given.seeds, "paper()": 1}
+    seeds = {"xgen": given.seeds, "plain": given.seeds, "paper()": int(given.paper)}
 
     kept_out = compare(kept_out_tables(), {name: FITS[name] for name in ("xgen", "plain")}, seeds, neural=True)
     show("Tables kept out of tuning", kept_out.sort_index())

@@ -33,7 +33,12 @@ def compare(
                     fitted = fit(table, train, seed)
                 with measured() as sampling:
                     synthetic = fitted.sample(len(table.frame))
-                figures = {"fit_s": fitting.seconds, "fit_cpu_s": fitting.cpu_seconds, "sample_s": sampling.seconds}
+                figures = {
+                    "fit_s": fitting.seconds,
+                    "fit_cpu_s": fitting.cpu_seconds,
+                    "sample_s": sampling.seconds,
+                    "sample_cpu_s": sampling.cpu_seconds,
+                }
                 runs.append(
                     (
                         table,

@@ -145,7 +145,11 @@ def test_check_reads_every_format_back(project):
         (900, {"target": "costs"}, r'tables\.people\.target: .*Did you mean "cost"'),
         (900, {"subject": "person"}, r'tables\.people\.subject: .*Did you mean "person_id"'),
         (900, {"expectations": "gone"}, r"tables\.people\.expectations: expectations/gone\.json can't be read"),
-        (900, {"engine": {"parameters": {"recipy": 1}}}, r'tables\.people\.engine.*Did you mean "recipe"'),
+        (
+            900,
+            {"engine": {"name": "ar", "parameters": {"recipy": 1}}},
+            r'tables\.people\.engine.*Did you mean "recipe"',
+        ),
     ],
 )
 def test_bad_input_is_placed_and_leaves_no_extract(project, rows, table, message):
