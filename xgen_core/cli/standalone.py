@@ -77,28 +77,35 @@ def check(
     categorical: Annotated[
         list[str] | None, typer.Option(help="A column of codes that looks like numbers. May be repeated.")
     ] = None,
+    columns: options.ColumnsOption = None,
+    sensitive: Annotated[
+        list[str] | None, typer.Option(help="A column whose groups must each be served well. May be repeated.")
+    ] = None,
     report: Annotated[Path | None, typer.Option(help="Write the approver's HTML report to this file.")] = None,
     as_json: options.JsonFlag = False,
 ) -> None:
     """Judge a synthetic table from any generator by the default gate."""
     if report:
         _refuse_to_overwrite(report, [synthetic, train, holdout])
-    with terminal.showing_steps() as steps:
+    with terminal.showing_steps() as steps, options.hinting_at_column():
         steps.begin("read")
+        declared = options.declared_columns(columns)
         frames = _read_alike(train, holdout, synthetic)
         steps.begin("check")
         from xgen_core.gate.evaluation import evaluate
 
-        verdict = evaluate(*frames, target=target, subject=subject, categorical=categorical).verdict
+        evaluation = evaluate(
+            *frames, target=target, subject=subject, categorical=categorical, columns=declared, sensitive=sensitive
+        )
+        verdict = evaluation.verdict
 
-    from xgen_core.report.context import ReportContext
-    from xgen_core.report.html import render_report
+    from xgen_core.report import html_report
     from xgen_core.report.scorecard import scorecard_table
     from xgen_core.tables.atomic import atomic_file
 
     if report:
         with atomic_file(report) as file:
-            file.write(render_report(ReportContext(release=synthetic.name, verdict=verdict), "approver").encode())
+            file.write(html_report(evaluation, synthetic.name).encode())
     if as_json:
         answer = {"status": "passed" if verdict.passed else "blocked", "checks": verdict.model_dump()["checks"]}
         terminal.say_json(answer | ({"report": str(report.absolute())} if report else {}))

@@ -1,21 +1,35 @@
 """The report: one HTML file with no script and nothing to fetch."""
 
+from collections.abc import Mapping
+from functools import cache
 from typing import Any, Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from xgen_core.errors import InputError
 from xgen_core.gate.verdict import Verdict
-from xgen_core.report import wording
+from xgen_core.report import answers, drawing, wording
+from xgen_core.report.charts import TableCharts
 from xgen_core.report.context import ReportContext
 
+Edition = Literal["approver", "recipient"]
 
-def render_report(context: ReportContext, edition: Literal["approver", "recipient"]) -> str:
+
+def render_report(context: ReportContext, edition: Edition, charts: Mapping[str, TableCharts] | None = None) -> str:
     """The recipients' template is handed allow-listed fields only, so no edit to it can show more."""
     shown: dict[str, Any] = {"release": context.release, "approver": edition == "approver"}
     if edition == "approver":
-        shown |= {"verdict": context.verdict, "read_first": wording.read_first(context), "notes": context.notes}
-    else:
+        shown |= {"verdict": context.verdict, "context": context, "charts": charts or {}}
+    elif edition == "recipient":
         shown["verdict"] = Verdict(checks=context.verdict.for_recipients()["checks"])
+        shown["charts"] = {table: it.for_recipients() for table, it in (charts or {}).items()}
+    else:
+        raise InputError('edition: must be "approver" or "recipient".')
+    return templates().get_template("report.html.jinja").render(shown)
+
+
+@cache
+def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("xgen_core.report"),
         autoescape=True,
@@ -23,4 +37,5 @@ def render_report(context: ReportContext, edition: Literal["approver", "recipien
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("report.html.jinja").render(shown, wording=wording)
+    environment.globals.update(answers=answers, drawing=drawing, wording=wording)
+    return environment

@@ -6,11 +6,12 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from xgen_core.gate.verdict import Verdict
-from xgen_core.report import wording
+from xgen_core.gate.verdict import Check, Verdict
+from xgen_core.report import answers, wording
 from xgen_core.report.context import ReportContext
 
 MOST_FINDINGS = 10
+_HEADINGS = "Check", "Result", "Value (95% interval)", "Limit"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # Also what would begin a Jinja tag, a bare link or a list.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|{}~&#$@]|:(?=/)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)", re.IGNORECASE)
@@ -34,10 +35,10 @@ def scorecard_markdown(context: ReportContext) -> str:
     for heading, lines, otherwise in wording.read_first(context):
         parts += [f"**{heading}**", _bullets(lines) or otherwise]
     parts.append(f"**{wording.headline(context.verdict)}**")
+    parts.append(_bullets([f"{it.question} {it.word}. {it.reason}" for it in answers.of(context.verdict)]))
     for table, checks in wording.by_table(context.verdict).items():
-        rows = ["| Check | Result | Value | Limit |", "| --- | --- | --- | --- |"]
-        for check in checks:
-            cells = check.title, wording.result(check), wording.figure(check), check.limit
+        rows = [f"| {' | '.join(_HEADINGS)} |", "| --- | --- | --- | --- |"]
+        for _, cells in _rows(checks):
             rows.append(f"| {' | '.join(map(escape_markdown, cells))} |")
         parts += [f"Table: {escape_markdown(table)}", "\n".join(rows)]
     for heading, lines in ("What to try", _advice(context.verdict)), ("Notes", context.notes):
@@ -48,13 +49,23 @@ def scorecard_markdown(context: ReportContext) -> str:
 def scorecard_table(verdict: Verdict) -> RenderableType:
     parts: list[RenderableType] = []
     for name, checks in wording.by_table(verdict).items():
-        table = Table("Check", "Result", "Value", "Limit", title=Text(_one_line(name)), title_justify="left")
-        for check in checks:
-            result = Text(wording.result(check), style="green" if check.passed else "bold red")
-            table.add_row(Text(check.title), result, Text(wording.figure(check)), Text(check.limit))
+        table = Table(*_HEADINGS, title=Text(_one_line(name)), title_justify="left")
+        for passed, (title, result, value, limit) in _rows(checks):
+            table.add_row(Text(title), Text(result, style="green" if passed else "bold red"), Text(value), Text(limit))
         parts.append(table)
     parts.append(Text(wording.headline(verdict), style="bold"))
     return Group(*parts, *(Text(f"- {_one_line(line)}") for line in _advice(verdict)))
+
+
+def _rows(checks: list[Check]) -> list[tuple[bool, tuple[str, str, str, str]]]:
+    """The gated checks. Those that only show the table to be whole share one row, unless they fail."""
+    whole = [check for check in checks if check.gated and check.passed and check.question == "whole"]
+    rows = [(True, ("Completeness", "passed", wording.counted(len(whole), "check"), ""))] if whole else []
+    for check in checks:
+        if check.gated and check not in whole:
+            value = f"{wording.figure(check)} ({span})" if (span := wording.interval(check)) else wording.figure(check)
+            rows.append((check.passed, (check.title, wording.result(check), value, wording.limit(check))))
+    return rows
 
 
 def _bullets(lines: list[str]) -> str:
@@ -65,7 +76,8 @@ def _advice(verdict: Verdict) -> list[str]:
     """One line for the failed checks of a table that share their advice, then what failed within them."""
     lines = []
     for (table, advice), checks in wording.failures_by_advice(verdict).items():
-        lines.append(f"{table}: {', '.join(check.title for check in checks)}. {advice}")
+        blame = f" Look first at: {', '.join(columns)}." if (columns := wording.blamed(checks)) else ""
+        lines.append(f"{table}: {', '.join(check.title for check in checks)}. {advice}{blame}")
         failed = [finding for check in checks for finding in check.findings if not finding.passed]
         lines += [f"{table}: {finding.title} ({finding.note})" for finding in failed[:MOST_FINDINGS]]
         if len(failed) > MOST_FINDINGS:

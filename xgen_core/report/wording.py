@@ -3,13 +3,20 @@
 from xgen_core.gate.verdict import Check, Finding, Verdict
 from xgen_core.report.context import ReportContext
 
+MOST_BLAMED = 8
+# Where a check's advice goes on to name its columns, which are listed once for all the checks that share the advice.
+_BLAME = " Look first at: "
+
 
 def headline(verdict: Verdict) -> str:
+    gated = sum(check.gated for check in verdict.checks)
     if verdict.passed:
-        return f"Passed all {len(verdict.checks)} checks"
-    if not verdict.checks:
-        return "Blocked: no check ran"
-    return f"Blocked: {len(verdict.failures)} of {len(verdict.checks)} checks failed"
+        return f"Passed all {gated} checks"
+    return f"Blocked: {len(verdict.failures)} of {gated} checks failed" if gated else "Blocked: no check ran"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def result(check: Check | Finding) -> str:
@@ -17,17 +24,29 @@ def result(check: Check | Finding) -> str:
 
 
 def figure(check: Check) -> str:
-    return "no result" if check.value is None else _number(check.value, check.unit)
+    return number(check.value, check.unit)
 
 
 def interval(check: Check) -> str:
-    if check.low is None or check.high is None:
+    low, high = number(check.low, check.unit), number(check.high, check.unit)
+    return f"{low} to {high}" if low and high and low != high else ""
+
+
+def limit(check: Check) -> str:
+    return check.limit.replace("not shown above", "not clearly above")
+
+
+def number(value: float | None, unit: str) -> str:
+    """A share is an excess over chance, and less than chance is no excess.
+
+    >>> number(-0.001, "share"), number(0.0025, "share"), number(0.5, "share"), number(None, "score")
+    ('0%', '0.25%', '50%', '')
+    """
+    if value is None:
         return ""
-    return f"{_number(check.low, check.unit)} to {_number(check.high, check.unit)}"
-
-
-def _number(value: float, unit: str) -> str:
-    return format(value, {"score": "z.3f", "share": "z.2%", "count": ",.0f"}[unit])
+    if unit == "share":
+        return f"{round(100 * max(value, 0), 2):zg}%"
+    return format(value, "z.3f" if unit == "score" else ",.0f")
 
 
 def by_table(verdict: Verdict) -> dict[str, list[Check]]:
@@ -41,8 +60,12 @@ def failures_by_advice(verdict: Verdict) -> dict[tuple[str, str], list[Check]]:
     """Failed checks under their table and advice, so that shared advice is given once."""
     alike: dict[tuple[str, str], list[Check]] = {}
     for check in verdict.failures:
-        alike.setdefault((check.table, check.advice), []).append(check)
+        alike.setdefault((check.table, check.advice.partition(_BLAME)[0]), []).append(check)
     return alike
+
+
+def blamed(checks: list[Check]) -> list[str]:
+    return list(dict.fromkeys(column for check in checks for column in check.columns))[:MOST_BLAMED]
 
 
 def read_first(context: ReportContext) -> list[tuple[str, list[str], str]]:

@@ -2,6 +2,7 @@
 
 import platform
 import shutil
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import xgboost
 from pandas import DataFrame
 
+from xgen_core.gate.evidence import Evidence as GateEvidence
 from xgen_core.gate.judge import judge
 from xgen_core.gate.suites import draft_suite
 from xgen_core.gate.verdict import Check, Verdict
@@ -21,13 +23,20 @@ from xgen_core.release.offers import offer_again, offer_of
 from xgen_core.release.prepared import Prepared, load_prepared, load_rows
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
-from xgen_core.report.context import ReportContext
+from xgen_core.report.aggregates import summarise
+from xgen_core.report.charts import TableCharts
+from xgen_core.report.context import EngineTrial, ReportContext
 from xgen_core.report.html import render_report
 from xgen_core.tables.writers import read_written
 
 _LIBRARIES = ("xgen", "faker", "great-expectations", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 
-Suite = dict[str, Any]
+
+@dataclass(frozen=True)
+class _JudgedTable:
+    verdict: Verdict
+    suite: dict[str, Any]
+    charts: TableCharts
 
 
 def check(spec: Spec, run: Run) -> Candidate:
@@ -45,34 +54,42 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
     tables = {table: load_prepared(run, table) for table in sorted(spec.tables)}
     judged = {table: _judge_table(spec, run, table, prepared, draft / PUBLIC) for table, prepared in tables.items()}
     extraction = run.extraction()
-    previous = extraction.previous
+    previous = Candidate.of(spec, extraction.previous) if extraction.previous else None
+    choices = {table: Choice.load(run.needs(run.table(table).choice, "train")) for table in tables}
     context = ReportContext(
         release=spec.name,
-        verdict=Verdict.combine(verdict for verdict, _ in judged.values()),
+        verdict=Verdict.combine(it.verdict for it in judged.values()),
         weakened=[*weaker_settings(spec), *(line for prepared in tables.values() for line in prepared.weakened)],
-        spec_changes=changes_between(Candidate.of(spec, previous).terms, run.terms) if previous else [],
-        first_release=previous is None,
-        notes=[note for table, prepared in tables.items() for note in (*prepared.notes, _choice(run, table))],
+        spec_changes=changes_between(previous.terms, run.terms) if previous else [],
+        previous=previous.verdict if previous else None,
+        notes=[
+            note for table, prepared in tables.items() for note in (*prepared.notes, _choice(table, choices[table]))
+        ],
+        trials={
+            table: [EngineTrial.model_validate(trial, from_attributes=True) for trial in choice.trials]
+            for table, choice in choices.items()
+        },
     )
-    write_private(draft / REPORT, render_report(context, "approver").encode())
-    write_private(draft / PUBLIC / REPORT, render_report(context, "recipient").encode())
+    charts = {table: it.charts for table, it in judged.items()}
+    write_private(draft / REPORT, render_report(context, "approver", charts).encode())
+    write_private(draft / PUBLIC / REPORT, render_report(context, "recipient", charts).encode())
     run.terms.save(draft / TERMS)
     Evidence(
         inputs=extraction.inputs,
-        previous=previous,
+        previous=extraction.previous,
         context=context,
-        drafted_suites={table: suite for table, (_, suite) in judged.items() if table not in run.terms.suites},
+        drafted_suites={table: it.suite for table, it in judged.items() if table not in run.terms.suites},
         recipients_verdict=context.verdict.for_recipients(),
         libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
         | {name: version(name) for name in _LIBRARIES},
     ).save(draft / EVIDENCE)
 
 
-def _choice(run: Run, table: str) -> str:
-    return f"{table}: {Choice.load(run.needs(run.table(table).choice, 'train')).describe()}"
+def _choice(table: str, choice: Choice) -> str:
+    return f"{table}: The engine is {choice.engine}, {choice.reason}."
 
 
-def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: Path) -> tuple[Verdict, Suite]:
+def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: Path) -> _JudgedTable:
     parquet, *others = paths = [public / f"{table}.{suffix}" for suffix in spec.publish.formats]
     for path in paths:
         with run.needs(run.table(table).sample / path.name, "sample").open("rb") as file, private_file(path) as copy:
@@ -83,6 +100,7 @@ def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: P
     with spec.placing_errors(table):
         synthetic = read_written(parquet, like=preparation.decode(train.values[:, :1]))
         agreement = [_same_rows(table, synthetic, path) for path in others]
+    kept: list[GateEvidence] = []
     verdict = judge(
         table,
         preparation,
@@ -93,10 +111,12 @@ def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: P
         suite=suite,
         expected_rows=prepared.rows,
         target=spec.tables[table].target,
+        sensitive=spec.tables[table].sensitive,
         shares=spec.tables[table].shares,
         seed=run.seed(table, "check"),
+        keep=kept.append,
     )
-    return Verdict.combine([verdict, *agreement]), suite
+    return _JudgedTable(Verdict.combine([verdict, *agreement]), suite, summarise(kept[0], verdict))
 
 
 def _same_rows(table: str, judged: DataFrame, path: Path) -> Verdict:

@@ -1,0 +1,149 @@
+"""From a table's rows to the data of its charts. Nothing leaves here that too few subjects make up."""
+
+from collections.abc import Collection
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from xgen_core.errors import XgenError
+from xgen_core.gate.evidence import Evidence
+from xgen_core.gate.verdict import Verdict
+from xgen_core.metrics.neighbours import Gower
+from xgen_core.metrics.rows import sample_rows, sample_subjects
+from xgen_core.report.charts import Associations, Bar, ColumnChart, Line, Matrix, Protected, TableCharts
+from xgen_core.report.grouping import group
+from xgen_core.tables.encoded import Encoded, Floats, Integers
+from xgen_core.tables.kinds.temporal import Elapsed
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.protection import People
+
+MOST_ROWS, MOST_CHARTS, MOST_IN_HEAT_MAP = 30_000, 40, 16
+QUERIES, REFERENCE_ROWS, CURVE_POINTS = 2_000, 5_000, 25
+_FATES = {"id": "Replaced by new keys", "pii": "Replaced by made-up details", "text": "Left empty, as free text"}
+
+
+def summarise(evidence: Evidence, verdict: Verdict) -> TableCharts:
+    preparation, rng = evidence.preparation, np.random.default_rng(evidence.seed)
+    protection = _protection(preparation, evidence.train)
+    try:
+        real, made = (sample_rows(rows, MOST_ROWS, rng) for rows in evidence.alike(evidence.train))
+    except (XgenError, ValueError, TypeError):
+        if verdict.passed:
+            raise
+        # The gate has blocked a table that can't be read as the source is, and its report must still say why.
+        return TableCharts(preparation.min_count, protection=protection)
+    blamed = {column for check in verdict.failures for column in check.columns}
+    charts, real_codes, made_codes = zip(*_columns(preparation, real, made), strict=True)
+    shown = _most_telling(charts, blamed)
+    return TableCharts(
+        min_count=preparation.min_count,
+        columns=[charts[at] for at in shown],
+        columns_left_out=len(charts) - len(shown),
+        associations=_associations(
+            [charts[at].title for at in shown], [real_codes[at] for at in shown], [made_codes[at] for at in shown]
+        ),
+        distances=_distances(evidence, rng),
+        protection=protection,
+    )
+
+
+def _columns(preparation: Preparation, real: Encoded, made: Encoded) -> list[tuple[ColumnChart, Integers, Integers]]:
+    """Each feature's chart, and the bar that each real and synthetic row is in."""
+    real_people, made_people = (People.in_table(rows, preparation.min_count) for rows in (real, made))
+    found = []
+    for at, feature in enumerate(real.features):
+        column, _ = preparation.locate(feature.column, "columns")
+        seconds = isinstance(column, Elapsed) or feature.name == f"{feature.column} (time of day)"
+        groups = group(feature, real.values[at], real_people, partial(preparation.describe, at), seconds=seconds)
+        real_shares, real_codes = _shares(groups.assign(real.values[at]), len(groups.labels), real_people)
+        # A generator that copies makes real people of the synthetic rows, so they get the same care.
+        made_shares, made_codes = _shares(groups.assign(made.values[at]), len(groups.labels), made_people)
+        bars = [Bar(*bar) for bar in zip(groups.labels, real_shares, made_shares, strict=True)]
+        bars = [bar for bar in bars if bar.real is not None or bar.synthetic is not None]
+        found.append((ColumnChart(feature.name, feature.column, bars), real_codes, made_codes))
+    return found
+
+
+def _shares(codes: Integers, groups: int, people: People) -> tuple[list[int | None], Integers]:
+    """Hidden rows get the code -1 and leave the total too, or subtraction would give them back."""
+    enough = people.holders(codes, groups) >= people.min_count
+    rows = np.bincount(codes, minlength=groups) * enough
+    shares = [round(100 * int(count) / int(rows.sum())) if count else None for count in rows]
+    return shares, np.where(enough[codes], codes, -1).astype(np.int16)
+
+
+def _most_telling(charts: tuple[ColumnChart, ...], blamed: Collection[str]) -> list[int]:
+    ranked = sorted(range(len(charts)), key=lambda at: (charts[at].column not in blamed, -charts[at].gap))
+    return sorted(ranked[:MOST_CHARTS])
+
+
+def _associations(names: list[str], real_codes: list[Integers], made_codes: list[Integers]) -> Associations | None:
+    if len(names) < 2:
+        return None
+    real, made = _strengths(real_codes), _strengths(made_codes)
+    shown = np.sort(np.argsort(-np.maximum(real, made).max(axis=1), kind="stable")[:MOST_IN_HEAT_MAP])
+
+    def cut(matrix: Floats) -> Matrix:
+        cells: Matrix = matrix[np.ix_(shown, shown)].round(2).tolist()
+        return cells
+
+    return Associations([names[at] for at in shown], cut(real), cut(made))
+
+
+def _strengths(codes: list[Integers]) -> Floats:
+    """Cramér's V of each pair's bars, less what chance gives, so that tables of any size compare."""
+    matrix, width = np.zeros((len(codes), len(codes))), max(int(it.max(initial=0)) for it in codes) + 2
+    for first, second in combinations(range(len(codes)), 2):
+        cells = (codes[first] + 1) * width + codes[second] + 1
+        counts = np.bincount(cells, minlength=width**2).reshape(width, width)[1:, 1:].astype(np.float64)
+        counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+        if min(counts.shape) > 1:
+            phi = (counts**2 / np.outer(counts.sum(axis=1), counts.sum(axis=0))).sum() - 1
+            chance = (counts.shape[0] - 1) * (counts.shape[1] - 1) / (counts.sum() - 1)
+            matrix[first, second] = matrix[second, first] = (max(phi - chance, 0) / (min(counts.shape) - 1)) ** 0.5
+    return matrix
+
+
+def _distances(evidence: Evidence, rng: np.random.Generator) -> list[Line]:
+    """The real tables are cut to one size, or the larger would be nearer by its size alone."""
+    gower, min_count = Gower.fit(evidence.train), evidence.preparation.min_count
+    queries = sample_rows(evidence.synthetic, QUERIES, rng)
+    size = min(len(evidence.train), len(evidence.holdout), REFERENCE_ROWS)
+    found = {}
+    for label, rows in ("People the generator learnt from", evidence.train), ("People it never saw", evidence.holdout):
+        reference = sample_subjects(rows, size, rng)
+        distances, nearest = gower.nearest(queries, reference, n_jobs=evidence.n_jobs)
+        found[label] = 100 * distances, People(reference.subjects[nearest], min_count, repeated=True)
+    reach = float(f"{max(np.quantile(distances, 0.95) for distances, _ in found.values()):.1g}") or 1.0
+    askers = People.in_table(queries, min_count)
+    return [Line(label, _curve(distances, reach, askers, near)) for label, (distances, near) in found.items()]
+
+
+def _curve(distances: Floats, reach: float, *sides: People) -> list[tuple[float, float]]:
+    """The percentage within each distance. Every step up, and what is left above it, takes enough subjects."""
+    points, counted = [], np.zeros(len(distances), np.bool_)
+    for edge in np.linspace(0, reach, CURVE_POINTS + 1).tolist():
+        within = distances <= edge + 1e-5
+        if all(not rows.any() or side.enough(rows) for rows in (within & ~counted, ~within) for side in sides):
+            points.append((edge, float(round(100 * within.mean()))))
+            counted = within
+    return points
+
+
+def _protection(preparation: Preparation, train: Encoded) -> list[Protected]:
+    least = preparation.min_count
+    # A count is given only if it is more than any `least - 1` subjects could make up.
+    few = int(np.sort(np.bincount(train.subjects))[::-1][: least - 1].sum())
+
+    def extent(rows: int) -> str:
+        share = rows / len(train)
+        return "a few people's rows" if rows <= few else "under 1% of rows" if share < 0.01 else f"{share:.0%} of rows"
+
+    columns = preparation.table_schema.columns
+    lines = [Protected(it.name, _FATES[it.kind], "every row") for it in columns if it.kind in _FATES]
+    for change in preparation.changes:
+        rare = f"Values that fewer than {least} people share were held back"
+        for action, rows in (rare, change.rare_rows), ("Extreme values were capped", change.capped_rows):
+            lines += [Protected(change.column, action, extent(rows))] if rows else []
+    return lines

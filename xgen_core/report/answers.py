@@ -1,0 +1,102 @@
+"""The first screen's plain answers: is it safe, is it useful, and what changed."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from xgen_core.gate.verdict import Check, Verdict
+from xgen_core.report import wording
+
+KEY_FIGURES = ("rows", "dcr", "membership", "detection")
+# What a failure means, for someone who doesn't know the check.
+_FAULTS = {
+    "dcr": "its rows sit too close to the people it was made from",
+    "exact_copies": "it holds copies of real people's rows",
+    "near_copies": "it holds real people's rows, barely changed",
+    "unusual_copies": "unusual people, who are easy to recognise, reappear in it",
+    "membership": "one could tell who was in the real data",
+    "detection": "its rows are easy to tell from real ones",
+    "collapse": "it repeats the same rows too often",
+}
+_MOST_FAULTS = 3
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: str
+    word: str
+    tone: Literal["good", "bad", "attention"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Movement:
+    """`notable` says that the two intervals don't overlap, so chance is an unlikely cause."""
+
+    table: str
+    title: str
+    before: str
+    now: str
+    notable: bool
+
+
+def of(verdict: Verdict) -> list[Answer]:
+    return [_safe(verdict), _useful(verdict)]
+
+
+def _safe(verdict: Verdict) -> Answer:
+    question, checks = "Is it safe?", _gated(verdict, "safe")
+    if faults := _faults(checks):
+        return Answer(question, "No", "bad", faults)
+    thin = any(check.name in ("holdout", "rows", "checks") for check in verdict.failures)
+    if thin or not checks or not all(check.passed for check in checks):
+        return Answer(question, "Can't tell", "attention", "The privacy checks lacked the data that they need.")
+    if any(check.name == "columns" for check in verdict.failures):
+        return Answer(question, "Can't tell", "attention", "Its columns aren't the source's, so some went unchecked.")
+    reason = "No privacy check found that it gives away the people it was made from beyond the limits set."
+    return Answer(question, "Yes, as far as tested", "good", reason)
+
+
+def _useful(verdict: Verdict) -> Answer:
+    question, checks = "Is it useful?", _gated(verdict, "useful")
+    if faults := _faults([*checks, *_gated(verdict, "whole")]):
+        return Answer(question, "No", "bad", faults)
+    if not checks or any(check.question != "safe" for check in verdict.failures):
+        return Answer(question, "Can't tell", "attention", "Some checks failed or could not be computed.")
+    scores = [check.value for check in checks if check.name == "detection" and check.value is not None]
+    reason = "It is complete, and meets every limit on realism."
+    if scores:
+        reason += (
+            f" Shown one real row and one synthetic, a program trained to spot the synthetic one is right "
+            f"{max(scores):.0%} of the time. Guessing gets 50%."
+        )
+    if verdict.failures:
+        return Answer(question, "Realistic, but not safe to use", "attention", reason)
+    return Answer(question, "Yes", "good", reason)
+
+
+def _gated(verdict: Verdict, question: str) -> list[Check]:
+    return [check for check in verdict.checks if check.gated and check.question == question]
+
+
+def _faults(checks: list[Check]) -> str:
+    """Checks that measured a fault. Too few held-out people, or no figure at all, shows nothing either way."""
+    failed = [check for check in checks if not check.passed and check.value is not None and check.name != "holdout"]
+    faults = list(dict.fromkeys(_FAULTS.get(check.name, f"it fails the check “{check.title}”") for check in failed))
+    return " ".join(f"{fault[0].upper()}{fault[1:]}." for fault in faults[:_MOST_FAULTS])
+
+
+def movements(previous: Verdict, verdict: Verdict) -> list[Movement]:
+    """The key figures then and now, and any other gated estimate that moved by more than chance."""
+    earlier = {(check.table, check.name): check for check in previous.checks}
+    found = []
+    for now in verdict.checks:
+        before = earlier.get((now.table, now.name))
+        if before and now.gated and before.value is not None and now.value is not None:
+            notable = _lies_above(before, now) or _lies_above(now, before)
+            if notable or now.name in KEY_FIGURES:
+                found.append(Movement(now.table, now.title, wording.figure(before), wording.figure(now), notable))
+    return found
+
+
+def _lies_above(upper: Check, lower: Check) -> bool:
+    return upper.low is not None and lower.high is not None and upper.low > lower.high
