@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from xgen_core.gate.verdict import Check, Finding, Verdict
+from xgen_core.report import answers
 from xgen_core.report.context import ReportContext
 from xgen_core.report.html import render_report
 from xgen_core.report.scorecard import escape_markdown, scorecard_markdown, scorecard_table
@@ -17,8 +18,8 @@ HOSTILE = "<script>x</script> a|b [c](http://d) {{ 7*7 }} {% if %} {# e [/red] `
 def context(text="patients"):
     finding = Finding(title=text, passed=False, note="3 of 9 rows")
     checks = [
-        Check(table=text, name="dcr", title="DCR", passed=True, value=0.971, low=0.95, high=0.99, limit="at least 0.9"),
-        Check(table=text, name="membership", title="Membership", passed=True, value=0.517),
+        Check(table=text, name="dcr", title="DCR", passed=True, value=0.971, low=0.95, high=0.99, question="safe"),
+        Check(table=text, name="membership", title="Membership", passed=True, value=0.517, question="safe"),
         Check(table=text, name="expectations", title="Suite", passed=False, advice="Mend it", findings=[finding]),
     ]
     return ReportContext(
@@ -37,6 +38,66 @@ def test_approvers_read_weakened_settings_and_changes_first(render):
     assert places == sorted(places)
     assert "Mend it" in text
     assert "3 of 9 rows" in text
+
+
+def with_checks(*checks, **fields):
+    verdict = Verdict(checks=[Check(**{"table": "t", "title": it["name"], "passed": True} | it) for it in checks])
+    return ReportContext(release="r", verdict=verdict, **fields)
+
+
+def test_the_scorecard_is_short_and_plain():
+    given = with_checks(
+        {"name": "formats"},
+        {"name": "rows", "value": 900, "unit": "count"},
+        {"name": "shape", "value": 0.9, "gated": False, "question": "useful"},
+        {"name": "copies", "value": -0.002, "low": -0.004, "high": 0.001, "unit": "share", "question": "safe"},
+    )
+    text = scorecard_markdown(given)
+    assert "Passed all 3 checks" in text
+    assert "| Completeness | passed | 2 checks |" in text
+    assert "| 0% (0% to 0.1%" in text
+    assert not any(part in text for part in ("formats", "shape", "no result", "-0"))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({}, ["Yes, as far as tested", "Yes"]),
+        ({"dcr": {"passed": False}}, ["No", "Realistic, but not safe to use"]),
+        ({"dcr": {"passed": False, "value": None}}, ["Can't tell", "Realistic, but not safe to use"]),
+        ({"detection": {"passed": False}}, ["Yes, as far as tested", "No"]),
+        ({"holdout": {"passed": False}}, ["Can't tell", "Can't tell"]),
+        ({"columns": {"passed": False}}, ["Can't tell", "No"]),
+    ],
+)
+def test_the_answers_claim_no_more_than_the_checks_show(change, words):
+    questions = {"dcr": "safe", "detection": "useful", "holdout": "whole", "columns": "whole"}
+    checks = [{"name": name, "question": it, "value": 0.6} | change.get(name, {}) for name, it in questions.items()]
+    assert [answer.word for answer in answers.of(with_checks(*checks).verdict)] == words
+
+
+def test_figures_are_compared_with_the_last_release():
+    def checks(rows, dcr, detection):
+        scores = {"dcr": dcr, "detection": detection}
+        estimates = [{"name": name, "value": it, "low": it - 0.01, "high": it + 0.01} for name, it in scores.items()]
+        return {"name": "rows", "value": rows, "unit": "count"}, *estimates
+
+    now = with_checks(*checks(1200, 0.91, 0.605), previous=with_checks(*checks(1100, 0.98, 0.6)).verdict)
+    page = render_report(now, "approver")
+    assert "<td>1,100</td><td>1,200</td>" in page
+    assert "<td>0.980</td><td><b>0.910</b></td>" in page
+    assert "<td>0.600</td><td>0.605</td>" in page
+    assert not any(part in render_report(now, "recipient") for part in ("1,100", "0.980"))
+
+
+def test_a_blocked_report_names_columns_and_gives_shared_advice_once():
+    failed = [
+        {"name": name, "passed": False, "value": 0.9, "columns": [name], "advice": f"Mend it. Look first at: {name}."}
+        for name in ("age", "zip")
+    ]
+    page = render_report(with_checks(*failed), "approver")
+    assert page.count("Mend it.") == 1
+    assert "Columns to look at first: <b>age, zip</b>" in page
 
 
 def test_recipients_get_allow_listed_fields_only():

@@ -12,7 +12,10 @@ def html_report(evaluation: "Evaluation", title: str = "Synthetic table", editio
     from xgen_core.report.aggregates import summarise
     from xgen_core.report.context import ReportContext
     from xgen_core.report.html import render_report
+    from xgen_core.tables.options import MIN_COUNT
 
     evidence, verdict = evaluation.evidence, evaluation.verdict
-    context = ReportContext(release=title, verdict=verdict, standalone=True)
+    min_count = evidence.preparation.min_count
+    weakened = [f"min_count: {min_count} (the default is {MIN_COUNT})"] if min_count < MIN_COUNT else []
+    context = ReportContext(release=title, verdict=verdict, standalone=True, weakened=weakened)
     return render_report(context, edition, {evidence.table: summarise(evidence, verdict)})

@@ -52,7 +52,10 @@ def _safe(verdict: Verdict) -> Answer:
         return Answer(question, "Can't tell", "attention", "The privacy checks lacked the data that they need.")
     if any(check.name == "columns" for check in verdict.failures):
         return Answer(question, "Can't tell", "attention", "Its columns aren't the source's, so some went unchecked.")
-    reason = "No privacy check found that it gives away the people it was made from beyond the limits set."
+    reason = (
+        "It was searched for copies of real people, and for signs of who was in the real data. "
+        "Every result is within its limit."
+    )
     return Answer(question, "Yes, as far as tested", "good", reason)
 
 

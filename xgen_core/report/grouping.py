@@ -10,7 +10,7 @@ import numpy as np
 from xgen_core.tables.encoded import Feature, Floats, Integers
 from xgen_core.tables.protection import People
 
-MOST_GROUPS = 10
+MOST_GROUPS, LABEL_WIDTH = 10, 20
 EMPTY, OTHERS = "(empty)", "(all others)"
 _CLOCK_GRAINS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 10800)
 
@@ -37,11 +37,19 @@ def group(feature: Feature, real: Floats, people: People, describe: Describe, *,
 
 
 def _by_value(feature: Feature, shown: Floats, describe: Describe) -> Groups:
+    labels = describe(shown) if len(shown) else []
+    # A scale of numbers gets open ends, as ranges do. Flags and weekdays have no extreme to give away.
+    open_ended = not feature.categorical and len(shown) > 2 and feature.name != f"{feature.column} (weekday)"
+    if open_ended:
+        labels = [f"< {labels[1]}", *labels[1:-1], f"> {labels[-2]}"]
+
     def assign(values: Floats) -> Integers:
         places = np.where(np.isin(values, shown), np.searchsorted(shown, values), len(shown))
+        if open_ended:
+            places = np.select([values < shown[1], values > shown[-2]], [0, len(shown) - 1], places)
         return np.where(feature.is_null(values), len(shown) + 1, places)
 
-    return Groups([*(describe(shown) if len(shown) else []), OTHERS, EMPTY], assign)
+    return Groups([*labels, OTHERS, EMPTY], assign)
 
 
 def _by_range(edges: Floats, describe: Describe) -> Groups:
@@ -54,6 +62,8 @@ def _by_range(edges: Floats, describe: Describe) -> Groups:
         return Groups(["(any value)", EMPTY], assign)
     names = describe(edges)
     between = [f"{low} to <{high}" for low, high in pairwise(names)]
+    if any(len(label) > LABEL_WIDTH for label in between):
+        between = [f"from {low}" for low in names[:-1]]
     return Groups([f"< {names[0]}", *between, f"≥ {names[-1]}", EMPTY], assign)
 
 
