@@ -76,6 +76,13 @@ def test_the_answers_claim_no_more_than_the_checks_show(change, words):
     assert [answer.word for answer in answers.of(with_checks(*checks).verdict)] == words
 
 
+def test_an_attack_with_no_limit_is_pointed_out_to_the_approver_only():
+    attack = {"name": "linking", "question": "safe", "gated": False, "value": 0.3, "low": 0.2, "fresh": 0}
+    given = with_checks({"name": "dcr", "question": "safe", "value": 1}, attack)
+    assert "so read them: linking" in render_report(given, "approver")
+    assert "linking" not in render_report(given, "recipient")
+
+
 def test_figures_are_compared_with_the_last_release():
     def checks(rows, dcr, detection):
         scores = {"dcr": dcr, "detection": detection}

@@ -89,8 +89,11 @@ def check(
         _refuse_to_overwrite(report, [synthetic, train, holdout])
     with terminal.showing_steps() as steps, options.hinting_at_column():
         steps.begin("read")
+        from xgen_core.tables.options import IDENTIFIER_KINDS
+
         declared = options.declared_columns(columns)
-        frames = _read_alike(train, holdout, synthetic)
+        codes = [name for name, column in declared.items() if column.kind in ("category", *IDENTIFIER_KINDS)]
+        frames = _read_alike(train, holdout, synthetic, codes=[*codes, *(categorical or ())])
         steps.begin("check")
         from xgen_core.gate.evaluation import evaluate
 
@@ -117,18 +120,18 @@ def check(
         raise typer.Exit(Refused.exit_status)
 
 
-def _read_alike(*paths: Path) -> list["DataFrame"]:
+def _read_alike(*paths: Path, codes: list[str]) -> list["DataFrame"]:
     """Train, holdout and synthetic rows. A column that is text in the real rows is text in all three.
 
     Otherwise codes such as 00713 and 10115 would be numbers in a CSV file that happens to have no leading zero.
     """
     from xgen_core.tables.sources.files import read_file
 
-    frames = [read_file(path) for path in paths]
+    frames = [read_file(path, codes=codes) for path in paths]
     text = {name for frame in frames[:2] for name in frame if frame[name].dtype == "str" and frame[name].notna().any()}
     for index, path in enumerate(paths):
         if typed := [name for name, dtype in frames[index].dtypes.items() if name in text and dtype != "str"]:
-            frames[index] = read_file(path, as_text=typed)
+            frames[index] = read_file(path, as_text=typed, codes=codes)
     return frames
 
 

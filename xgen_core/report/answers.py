@@ -14,7 +14,11 @@ _FAULTS = {
     "near_copies": "it holds real people's rows, barely changed",
     "unusual_copies": "unusual people, who are easy to recognise, reappear in it",
     "membership": "one could tell who was in the real data",
+    "real_details": "it holds real people's personal details",
+    "null_rates": "some columns are empty more or less often than the real ones",
+    "expectations": "it breaks expectations or rules set for it",
     "detection": "its rows are easy to tell from real ones",
+    "lost_dependence": "its columns no longer go together as the real ones do",
     "collapse": "it repeats the same rows too often",
 }
 _MOST_FAULTS = 3
@@ -56,7 +60,15 @@ def _safe(verdict: Verdict) -> Answer:
         "It was searched for copies of real people, and for signs of who was in the real data. "
         "Every result is within its limit."
     )
-    return Answer(question, "Yes, as far as tested", "good", reason)
+    if raised := ", ".join(dict.fromkeys(check.title for check in verdict.checks if _is_raised(check))):
+        reason += f" Some that have no limit are clearly higher than for fresh real rows, so read them: {raised}."
+    return Answer(question, "Yes, as far as tested", "attention" if raised else "good", reason)
+
+
+def _is_raised(check: Check) -> bool:
+    """An attack that can't block the release, but did better than against fresh real rows."""
+    measured = check.question == "safe" and not check.gated
+    return measured and check.low is not None and check.fresh is not None and check.low > check.fresh
 
 
 def _useful(verdict: Verdict) -> Answer:

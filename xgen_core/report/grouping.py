@@ -33,7 +33,7 @@ def group(feature: Feature, real: Floats, people: People, describe: Describe, *,
         common = np.flatnonzero(people.holders(codes, len(distinct)) >= people.min_count)
         largest = common[np.argsort(-rows[common], kind="stable")[:MOST_GROUPS]]
         return _by_value(feature, distinct[np.sort(largest)], describe)
-    return _by_range(_edges(feature, values, people, seconds), describe)
+    return _by_range(_edges(feature, values, people, seconds), feature, describe)
 
 
 def _by_value(feature: Feature, shown: Floats, describe: Describe) -> Groups:
@@ -52,7 +52,7 @@ def _by_value(feature: Feature, shown: Floats, describe: Describe) -> Groups:
     return Groups([*labels, OTHERS, EMPTY], assign)
 
 
-def _by_range(edges: Floats, describe: Describe) -> Groups:
+def _by_range(edges: Floats, feature: Feature, describe: Describe) -> Groups:
     """The outer ranges are open, so that no label gives away where the values end."""
 
     def assign(values: Floats) -> Integers:
@@ -62,7 +62,9 @@ def _by_range(edges: Floats, describe: Describe) -> Groups:
         return Groups(["(any value)", EMPTY], assign)
     names = describe(edges)
     between = [f"{low} to <{high}" for low, high in pairwise(names)]
-    if any(len(label) > LABEL_WIDTH for label in between):
+    if feature.name == feature.column and (np.diff(edges) == feature.step).all():
+        between = names[:-1]
+    elif any(len(label) > LABEL_WIDTH for label in between):
         between = [f"from {low}" for low in names[:-1]]
     return Groups([f"< {names[0]}", *between, f"≥ {names[-1]}", EMPTY], assign)
 
