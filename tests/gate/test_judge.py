@@ -51,11 +51,14 @@ def failures(*arguments, **changes):
 
 
 def test_fresh_rows_pass_every_check_alike_on_any_thread_count():
-    verdict = verdict_on(FRESH, expected_rows=1600, n_jobs=1)
+    options = {"expected_rows": 1600, "target": "smoker", "sensitive": ["ward"]}
+    verdict = verdict_on(FRESH, **options, n_jobs=1)
     assert verdict.failures == []
     assert [check.name for check in verdict.checks] == [definition.name for definition in CHECKS]
-    assert set(Limits.model_fields) == {check.name for check in verdict.checks if check.low is not None}
-    assert verdict == verdict_on(FRESH, expected_rows=1600, n_jobs=2)
+    measured = [check for check in verdict.checks if check.low is not None]
+    assert set(Limits.model_fields) == {check.name for check in measured}
+    assert all(check.low <= check.value <= check.high and check.fresh is not None for check in measured)
+    assert verdict == verdict_on(FRESH, **options, n_jobs=2)
     assert verdict == Verdict.model_validate_json(verdict.model_dump_json())
 
 
@@ -119,7 +122,7 @@ def test_evaluate_takes_numbered_columns_and_blocks_a_copy():
     train, holdout = (pd.DataFrame(np.random.default_rng(rows).normal(size=(rows, 4))) for rows in (600, 150))
     evaluation = evaluate(train, holdout, train)
     assert not evaluation
-    assert None not in evaluation.scores.values()
+    assert None not in [check.value for check in evaluation.verdict.checks if check.gated]
     assert evaluation["columns"].passed
     assert evaluation["expectations"].passed
 
@@ -128,6 +131,10 @@ def test_evaluate_takes_numbered_columns_and_blocks_a_copy():
     ("holdout", "options", "message"),
     [
         (HOLDOUT, {"target": "smokr"}, 'Did you mean "smoker"'),
+        (HOLDOUT, {"sensitive": "wart"}, 'sensitive: .* Did you mean "ward"'),
+        (HOLDOUT, {"sensitive": ["patient_id"]}, "never modelled"),
+        (HOLDOUT, {"limits": {"shap": {"min": 0.9}}}, 'Did you mean "shape"'),
+        (HOLDOUT, {"columns": {"ward": "categry"}}, 'Did you mean "category"'),
         (HOLDOUT.drop(columns="age"), {}, 'holdout: the column "age"'),
         (HOLDOUT.iloc[:0], {}, "holdout: the table is empty"),
         (TRAIN.head(200), {"subject": "patient_id"}, "also in train"),

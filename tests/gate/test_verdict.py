@@ -26,9 +26,9 @@ def test_recipients_get_no_attack_results_counts_or_findings():
     assert "private" not in shown
 
 
-@pytest.mark.parametrize(("name", "default"), list(Limits()))
+@pytest.mark.parametrize(("name", "default"), [(name, bound) for name, bound in Limits() if bound])
 def test_every_loosened_limit_is_listed(name, default):
-    ((key, edge),) = default.model_dump().items()
+    ((key, edge),) = default.model_dump(exclude={"tuned"}).items()
     looser = -0.001 if key == "min" else 0.001
     (line,) = Limits(**{name: {key: edge + looser}}).weaker_than_default()
     assert line.startswith(f"gate.{name}:")

@@ -3,6 +3,7 @@
 from xgen_core.gate import soundness
 from xgen_core.gate.definition import Definition
 from xgen_core.gate.evidence import Evidence
+from xgen_core.gate.group_checks import GROUP_CHECKS
 from xgen_core.gate.privacy_checks import PRIVACY_CHECKS
 from xgen_core.gate.utility_checks import UTILITY_CHECKS
 
@@ -49,4 +50,4 @@ SOUNDNESS_CHECKS: tuple[Definition[Evidence], ...] = (
     ),
 )
 STATISTICAL_CHECKS = (*PRIVACY_CHECKS, *UTILITY_CHECKS)
-CHECKS: tuple[Definition[Evidence], ...] = (*SOUNDNESS_CHECKS, *STATISTICAL_CHECKS)
+CHECKS: tuple[Definition[Evidence], ...] = (*SOUNDNESS_CHECKS, *STATISTICAL_CHECKS, *GROUP_CHECKS)

@@ -7,9 +7,12 @@ from typing import Any
 import pandas as pd
 
 from xgen_core.errors import InputError, suggest
+from xgen_core.gate.cell_checks import CELL_CHECKS, Unprotected
+from xgen_core.gate.checks import CHECKS
 from xgen_core.gate.evidence import Evidence
-from xgen_core.gate.judge import judge
-from xgen_core.gate.limits import Limits
+from xgen_core.gate.group_checks import require_modelled
+from xgen_core.gate.judge import run_checks
+from xgen_core.gate.limits import EvaluationLimits, Limits
 from xgen_core.gate.verdict import Check, Verdict
 from xgen_core.settings import validated
 from xgen_core.tables.options import MIN_COUNT, TableOptions
@@ -63,40 +66,36 @@ def evaluate(
     _require_comparable(train, holdout, synthetic)
     if min_count < 1:
         raise InputError("min_count: must be at least 1, which turns protection off.")
-    bounds = validated(Limits, {} if limits is None else limits, "limits")
+    bounds = validated(EvaluationLimits, limits.model_dump() if isinstance(limits, Limits) else limits or {}, "limits")
     if not isinstance(columns, Mapping | None):
         raise InputError('columns: expected a mapping, such as {"zip": "category"}.')
     kinds = dict.fromkeys(_names(categorical), "category") | {str(name): it for name, it in (columns or {}).items()}
     given = {"columns": kinds, "subject": subject, "min_count": min_count, "mined_rules": False}
     options = validated(TableOptions, given, "evaluate")
     target, groups = None if target is None else str(target), _names(sensitive)
-    known = _names(train.columns)
-    for setting, names in ("target", [] if target is None else [target]), ("sensitive", groups):
-        if unknown := [name for name in names if name not in known]:
-            raise InputError(f'{setting}: train has no column "{unknown[0]}". {suggest(unknown[0], known)}')
+    if target is not None and target not in (known := _names(train.columns)):
+        raise InputError(f'target: train has no column "{target}". {suggest(target, known)}')
     # Joined, so that both parts get one type for each column.
     real = pd.concat([train, holdout[train.columns]], ignore_index=True)
     schema = infer_schema(real, options)
+    require_modelled(tuple(groups), schema)
     if subject is not None and holdout[subject].dropna().isin(train[subject]).any():
         raise InputError(f'holdout: some subjects in "{subject}" are also in train. Split the table by subject.')
     train, holdout = real.iloc[: len(train)], real.iloc[len(train) :].reset_index(drop=True)
     preparation = Preparation.fit(train, schema)
-    kept: list[Evidence] = []
-    verdict = judge(
-        "table",
-        preparation,
-        preparation.encode(train),
-        preparation.encode(holdout),
-        synthetic,
-        limits=bounds,
-        suite=None,
-        expected_rows=None,
+    evidence = Unprotected(
+        table="table",
+        preparation=preparation,
+        train=preparation.encode(train),
+        holdout=preparation.encode(holdout),
+        frame=synthetic.reset_index(drop=True).rename(columns=str),
+        real=real.rename(columns=str),
         target=target,
-        sensitive=groups,
+        sensitive=tuple(groups),
+        tuned=bounds.detection.tuned,
         seed=random_state,
-        keep=kept.append,
     )
-    return Evaluation(verdict, kept[0])
+    return Evaluation(run_checks((*CHECKS, *CELL_CHECKS), evidence, bounds), evidence)
 
 
 def _names(given: Iterable[object] | None) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from threading import Lock
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from xgen_core.errors import InputError
@@ -59,6 +60,10 @@ class Rows:
         """These real rows and the synthetic ones, cut to the same mix if the spec sets shares."""
         return real, self.synthetic
 
+    def holdout_like(self, train: Encoded) -> Encoded:
+        """The holdout, thinned in each share as the training rows were to leave `train`."""
+        return self.holdout
+
     @property
     def population(self) -> Population:
         return self.once(_population)
@@ -93,6 +98,15 @@ class Evidence(Rows):
             return real, self.synthetic
         real_rows, made_rows = matched_rows(strata, real, self.synthetic, self.seed)
         return real.take(real_rows), self.synthetic.take(made_rows)
+
+    def holdout_like(self, train: Encoded) -> Encoded:
+        if not (strata := strata_of(self.preparation, self.shares)):
+            return self.holdout
+        rng, kept = np.random.default_rng(self.seed), []
+        for stratum in strata:
+            held, left, given = (stratum.condition.holds(rows.values) for rows in (self.holdout, train, self.train))
+            kept.append(rng.permutation(np.flatnonzero(held))[: held.sum() * left.sum() // max(given.sum(), 1)])
+        return self.holdout.take(np.sort(np.concatenate(kept)))
 
 
 def _encoded(evidence: Evidence) -> Encoded:

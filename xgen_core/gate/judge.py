@@ -1,5 +1,6 @@
 """Runs the checks on one table. A gated check that can't be computed fails."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -56,7 +57,7 @@ def judge(
         seed=seed,
         n_jobs=n_jobs,
     )
-    verdict = _run_all(CHECKS, evidence, limits)
+    verdict = run_checks(CHECKS, evidence, limits)
     if keep:
         keep(evidence)
     return verdict
@@ -80,15 +81,17 @@ def judge_rows(
         raise InputError(f'"{unknown[0]}" is not a statistical check. {suggest(unknown[0], known)}')
     tuned = limits.detection.tuned
     rows = Rows(table=table, train=train, holdout=holdout, made=synthetic, tuned=tuned, seed=seed, n_jobs=n_jobs)
-    return _run_all([known[name] for name in wanted], rows, limits)
+    return run_checks([known[name] for name in wanted], rows, limits)
 
 
-def _run_all(definitions: Sequence[Definition[Seen]], evidence: Seen, limits: Limits) -> Verdict:
-    return Verdict(checks=map_in_threads(lambda it: run_check(it, evidence, limits), definitions, evidence.n_jobs))
+def run_checks(definitions: Sequence[Definition[Seen]], evidence: Seen, limits: Limits) -> Verdict:
+    # Warnings can quote cells. Their filters are shared by all threads, so they are set here, around all the checks.
+    with warnings.catch_warnings(action="ignore"):
+        return Verdict(checks=map_in_threads(lambda it: run_check(it, evidence, limits), definitions, evidence.n_jobs))
 
 
 def run_check(definition: Definition[Seen], evidence: Seen, limits: Limits) -> Check:
-    gated = definition.name not in Limits.model_fields or getattr(limits, definition.name) is not None
+    gated = definition.name not in type(limits).model_fields or getattr(limits, definition.name) is not None
     check = partial(
         Check,
         table=evidence.table,

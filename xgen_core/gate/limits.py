@@ -55,11 +55,24 @@ class Limits(Settings):
     membership: AtMost = AtMost(max=0.60)
     detection: DetectionLimit = DetectionLimit()
     collapse: AtLeast = AtLeast(min=0.80)
+    lost_dependence: AtMost = AtMost(max=0.50)
 
     membership_tpr: AtMost | None = None
     attribute_inference: AtMost | None = None
     singling_out: AtMost | None = None
     linkability: AtMost | None = None
+
+    shape: AtLeast | None = None
+    trend: AtLeast | None = None
+    mutual_information: AtMost | None = None
+    alpha_precision: AtLeast | None = None
+    beta_recall: AtLeast | None = None
+    mmd: AtMost | None = None
+    predictability: AtLeast | None = None
+    efficacy: AtLeast | None = None
+    group_fidelity: AtLeast | None = None
+    group_efficacy: AtLeast | None = None
+    lost_classes: AtMost | None = None
 
     def weaker_than_default(self) -> list[str]:
         """A line for each bound that lets through something that the default would block.
@@ -69,6 +82,14 @@ class Limits(Settings):
         """
         return [
             f"gate.{name}: {bound} (the default is {default})"
-            for (name, bound), (_, default) in zip(self, Limits(), strict=True)
+            for (name, bound), (_, default) in zip(self, type(self)(), strict=True)
             if default and not default.allows(bound.edge)
         ]
+
+
+class EvaluationLimits(Limits):
+    """With those for the checks that only another generator's table needs."""
+
+    real_details: AtMost = AtMost(max=0.0025)
+    real_keys: AtMost | None = None
+    held_back_values: AtMost | None = None

@@ -1,5 +1,7 @@
 """Checks that the synthetic table is whole, and that there is enough data to judge it."""
 
+from dataclasses import replace
+
 from xgen_core.gate.definition import Outcome
 from xgen_core.gate.evidence import Evidence
 from xgen_core.gate.expectations import run_suite
@@ -46,7 +48,7 @@ def null_rates(evidence: Evidence) -> Outcome:
         gap = difference(proportion(found, made_trials), proportion(expected, real_trials))
         close = gap.low <= NULL_RATE_TOLERANCE and gap.high >= -NULL_RATE_TOLERANCE
         findings.append(Finding(title=name, passed=close, note=f"{found:.0%} empty; {expected:.0%} in real rows"))
-    return Outcome.all_of(findings)
+    return replace(Outcome.all_of(findings), columns=[finding.title for finding in findings if not finding.passed])
 
 
 def expectations(evidence: Evidence) -> Outcome:
@@ -58,4 +60,6 @@ def expectations(evidence: Evidence) -> Outcome:
 
 def holdout(evidence: Evidence) -> Outcome:
     subjects = subject_count(evidence.holdout)
-    return Outcome(subjects >= MIN_HOLDOUT_SUBJECTS, subjects, f"at least {MIN_HOLDOUT_SUBJECTS}")
+    short = MIN_HOLDOUT_SUBJECTS - subjects
+    needed = [Finding(title="Too few to judge", passed=False, note=f"needs {short} more")] if short > 0 else []
+    return Outcome(not needed, subjects, f"at least {MIN_HOLDOUT_SUBJECTS}", needed)

@@ -1,4 +1,4 @@
-"""What the gate decided, and why. It is stored and shown, so nothing here may hold a cell value."""
+"""What the gate decided, and why. It is stored and shown, so nothing here may hold a protected value."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -6,7 +6,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 # The other checks' figures are attack results or counts, which recipients don't get.
-FIGURES_FOR_RECIPIENTS = frozenset({"dcr", "detection", "collapse"})
+FIGURES_FOR_RECIPIENTS = frozenset(
+    {"dcr", "detection", "collapse", "shape", "trend", "mutual_information", "alpha_precision", "beta_recall"}
+    | {"mmd", "predictability", "efficacy"}
+)
 
 Question = Literal["whole", "safe", "useful"]
 

@@ -1,5 +1,7 @@
 """Distance to closest record: do synthetic rows lie nearer to the training rows than to strangers?"""
 
+from dataclasses import replace
+
 import numpy as np
 
 from xgen_core.metrics.estimates import Estimate, clustered_error
@@ -41,4 +43,4 @@ def dcr(
     not_nearer_to_train = kept_wins if smaller is holdout else 1 - kept_wins
     # Luck in the kept table moves all the queries near one subject. The larger table adds its own, in proportion.
     error = clustered_error(not_nearer_to_train, subject_numbers(kept)[nearest]) * (1 + size / len(larger)) ** 0.5
-    return Estimate.around(2 * float(not_nearer_to_train.mean()), 2 * error, most)
+    return replace(Estimate.around(2 * float(not_nearer_to_train.mean()), 2 * error, most), fresh=1.0)

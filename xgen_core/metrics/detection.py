@@ -1,67 +1,73 @@
 """How well XGBoost tells synthetic rows from real ones."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import xgboost
 
+from xgen_core.errors import InputError
+from xgen_core.metrics.comparison import BLAMED_COLUMNS, deal
 from xgen_core.metrics.estimates import Estimate, area_under_curve, auc_estimate
-from xgen_core.metrics.rows import sample_rows, subject_count, subject_numbers
-from xgen_core.tables.encoded import Encoded, Feature, Floats, Integers
+from xgen_core.metrics.inputs import model_inputs
+from xgen_core.metrics.rows import sample_rows, subject_count
+from xgen_core.tables.encoded import Encoded, Floats
 from xgen_core.threads import map_in_threads
 
 MAX_ROWS = 20_000
 FOLDS = 4
-ROUNDS = 100
-PARAMETERS = {"objective": "binary:logistic", "max_depth": 6, "eta": 0.15, "nthread": 1, "verbosity": 0}
-MIN_LABEL_ROWS, MIN_LABEL_SHARE = 10, 0.005
-BLAMED_COLUMNS = 3
+TRIALS = 32
+FIXED = {"objective": "binary:logistic", "nthread": 1, "verbosity": 0}
+
+Detector = tuple[int, dict[str, float]]
+DEFAULT: Detector = 100, {"max_depth": 6, "eta": 0.15}
 
 
-def detection(holdout: Encoded, synthetic: Encoded, *, seed: int, n_jobs: int | None = None) -> Estimate:
+def detection(
+    holdout: Encoded, synthetic: Encoded, *, seed: int, n_jobs: int | None = None, tuned: bool = False
+) -> Estimate:
     """The cross-validated AUC, where 0.5 means that the detector can't tell.
 
     It never sees the generator's training rows, since a detector that did would reward copying. A subject's rows stay
-    in one fold, or it would learn to recognise people.
+    in one fold, or it would learn to recognise people. If `tuned`, the better of two detectors counts: the default
+    one, and the best of a search on the first fold, scored on the other folds.
     """
     rng = np.random.default_rng(seed)
     size = min(len(holdout), len(synthetic), MAX_ROWS)
+    if size < FOLDS:
+        raise InputError(f"the held-out and synthetic tables each need at least {FOLDS} rows.")
     real, made = sample_rows(holdout, size, rng), sample_rows(synthetic, size, rng)
-    columns = zip(real.features, np.hstack([real.values, made.values]), strict=True)
-    inputs = np.column_stack([_as_input(feature, values) for feature, values in columns])
-    types = ["c" if feature.categorical else "q" for feature in real.features]
+    inputs, types = model_inputs(real, made)
     is_real = np.arange(2 * size) < size
-    folds = np.concatenate([_folds(real, rng), _folds(made, rng)])
+    folds = np.concatenate([deal(real, FOLDS, rng), deal(made, FOLDS, rng)])
 
-    def score(fold: int) -> tuple[float, Floats]:
+    def score(detector: Detector, fold: int) -> tuple[float, Floats]:
         test = folds == fold
         matrix = xgboost.QuantileDMatrix(
             inputs[~test], is_real[~test], feature_types=types, enable_categorical=True, nthread=1
         )
-        booster = xgboost.train(PARAMETERS, matrix, ROUNDS)
+        rounds, parameters = detector
+        booster = xgboost.train(FIXED | parameters, matrix, rounds)
         gains = booster.get_score(importance_type="total_gain")
         auc = area_under_curve(booster.inplace_predict(inputs[test], predict_type="margin"), is_real[test])
         return auc, np.array([gains.get(f"f{index}", 0.0) for index in range(len(types))])
 
-    aucs, gains = zip(*map_in_threads(score, range(FOLDS), n_jobs), strict=True)
-    total = np.sum(gains, axis=0)
-    telling = dict.fromkeys(real.features[index].column for index in np.argsort(-total) if total[index] > 0)
-    estimate = auc_estimate(float(np.mean(aucs)), subject_count(real), subject_count(made))
-    return replace(estimate, columns=tuple(telling)[:BLAMED_COLUMNS])
+    def estimate(detector: Detector, tested: range) -> Estimate:
+        aucs, gains = zip(*map_in_threads(partial(score, detector), tested, n_jobs), strict=True)
+        total, scored = np.sum(gains, axis=0), folds >= tested.start
+        telling = dict.fromkeys(real.features[index].column for index in np.argsort(-total) if total[index] > 0)
+        counts = subject_count(real.take(scored[:size])), subject_count(made.take(scored[size:]))
+        return replace(auc_estimate(float(np.mean(aucs)), *counts), columns=tuple(telling)[:BLAMED_COLUMNS])
+
+    found = estimate(DEFAULT, range(FOLDS))
+    if not tuned:
+        return found
+    trials = [_random_detector(rng) for _ in range(TRIALS)]
+    best = trials[np.argmax(map_in_threads(lambda it: score(it, 0)[0], trials, n_jobs))]
+    return max(found, estimate(best, range(1, FOLDS)), key=lambda it: it.value)
 
 
-def _as_input(feature: Feature, values: Floats) -> Floats:
-    """Rare labels are pooled: a detector that overfits them flatters the generator."""
-    if not feature.categorical:
-        # XGBoost works in float32, where large offsets such as timestamps would lose their detail.
-        return values - float(np.nan_to_num(np.fmin.reduce(values)))
-    codes = values.astype(np.int64)
-    common = np.bincount(codes) >= max(MIN_LABEL_ROWS, MIN_LABEL_SHARE * len(codes))
-    pooled: Floats = np.where(common, np.cumsum(common), 0)[codes].astype(np.float64)
-    return pooled
-
-
-def _folds(rows: Encoded, rng: np.random.Generator) -> Integers:
-    """A fold for each row, by subject. A table with too few subjects to fill the folds is dealt out by row."""
-    groups = subject_numbers(rows) if subject_count(rows) >= FOLDS else np.arange(len(rows))
-    return rng.permutation(int(groups.max()) + 1)[groups] % FOLDS
+def _random_detector(rng: np.random.Generator) -> Detector:
+    """A draw from the paper's search space."""
+    depth, weight, gamma = int(rng.integers(3, 11)), 20 ** rng.random(), rng.uniform(0, 5)
+    return int(rng.integers(30, 151)), {"max_depth": depth, "min_child_weight": weight, "gamma": gamma}

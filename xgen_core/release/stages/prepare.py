@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from xgen_core.errors import InputError, suggest
+from xgen_core.gate.group_checks import require_modelled
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
 from xgen_core.release.holdout import HOLDOUT_SHARE, split_holdout
 from xgen_core.release.prepared import Prepared, save_prepared
@@ -42,6 +43,7 @@ def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> 
         infer_schema(source, options)  # The same error, with the row number that the user sees.
         raise
     _require_usable_target(options.target, schema)
+    require_modelled(options.sensitive, schema)
     train, holdout = split_holdout(frame, schema, run.store.secret())
     _require_enough(frame, holdout, schema.subject)
     preparation = Preparation.fit(train, schema)

@@ -1,0 +1,32 @@
+"""Single cells that protection holds back, found again in another generator's table."""
+
+import numpy as np
+import pandas as pd
+
+from xgen_core.metrics.estimates import Flags
+from xgen_core.tables.encoded import Floats, Integers
+
+
+def reappearing(real: pd.Series, synthetic: pd.Series, subjects: Integers, min_count: int) -> Flags:
+    """The real rows whose value fewer than `min_count` subjects hold, and the synthetic column has."""
+    if not (pd.api.types.is_numeric_dtype(real) and pd.api.types.is_numeric_dtype(synthetic)):
+        real, synthetic = _as_text(real), _as_text(synthetic)
+    codes, found = pd.factorize(real)
+    held = pd.DataFrame({"code": codes, "subject": subjects})[codes >= 0].drop_duplicates()
+    rare = np.bincount(held["code"], minlength=len(found)) < min_count
+    hits: Flags = np.append(rare & found.isin(synthetic.dropna()), False)[codes]
+    return hits
+
+
+def _as_text(values: pd.Series) -> pd.Series:
+    """Letter case and padding don't hide a value."""
+    numbers = pd.api.types.is_float_dtype(values)
+    return (values.convert_dtypes() if numbers else values).astype("string").str.strip().str.lower().replace("", pd.NA)
+
+
+def extremes(quantities: Floats, subjects: Integers, min_count: int) -> Flags:
+    """The rows beyond the `min_count`-th most extreme subject, at either end."""
+    by_subject = pd.Series(quantities).groupby(subjects)
+    high, low = by_subject.max().nlargest(min_count).min(), by_subject.min().nsmallest(min_count).max()
+    beyond: Flags = (quantities > high) | (quantities < low)
+    return beyond
