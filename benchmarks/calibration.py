@@ -1,27 +1,38 @@
 """How often the gate blocks planted leaks and fresh real rows: python -m benchmarks.calibration DATA --seeds N"""
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import IsolationForest
+from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
+from benchmarks.measuring import show
 from benchmarks.tables import Table, paper_tables
 from xgen_core.gate.checks import CHECKS
 from xgen_core.gate.evidence import Evidence
 from xgen_core.gate.judge import run_check
 from xgen_core.gate.limits import Limits
+from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.options import ColumnOptions, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
 
-TABLES = "adult", "bank", "beijing", "california", "default", "diabetes", "lending", "nmes", "wine_quality_white"
+TABLES = "adult", "bank", "california", "default", "nmes", "wine_quality_white"
+ROWS = 9_000
 KEY = "row_key"
 # In standard deviations.
 NOISE = 0.02
 FRESH = "fresh rows"
+GATED = {definition.name: definition for definition in CHECKS if getattr(Limits(), definition.name, True)}
+# Fresh rows face every gated check. A fault faces these, cheapest first, so its rate is the least that the gate gives.
+AGAINST_FAULTS = "collapse", "exact_copies", "lost_dependence", "near_copies", "membership", "unusual_copies"
 
 
 @dataclass(frozen=True)
@@ -47,11 +58,17 @@ class Trial:
             train, holdout, fresh, Preparation.fit(train, infer_schema(rows, TableOptions(columns=columns))), rng
         )
 
-    def failures(self, synthetic: pd.DataFrame, skip: Iterable[str] = ()) -> set[str]:
-        real = self.preparation.encode(self.train), self.preparation.encode(self.holdout)
-        evidence = Evidence("table", self.preparation, *real, synthetic, None, None, None, seed=0, n_jobs=None)
-        checks = (run_check(definition, evidence, Limits()) for definition in CHECKS if definition.name not in skip)
-        return {check.name for check in checks if not check.passed}
+    @cached_property
+    def real(self) -> tuple[Encoded, Encoded]:
+        return self.preparation.encode(self.train), self.preparation.encode(self.holdout)
+
+    def failures(self, synthetic: pd.DataFrame, names: Iterable[str]) -> Iterator[str]:
+        """Lazily, so that a caller can stop at the first."""
+        train, holdout = self.real
+        evidence = Evidence(
+            table="table", preparation=self.preparation, train=train, holdout=holdout, frame=synthetic, seed=0, n_jobs=1
+        )
+        return (name for name in names if not run_check(GATED[name], evidence, Limits()).passed)
 
     def some(self, share: float) -> pd.DataFrame:
         return self.train.sample(frac=share, random_state=self.rng)
@@ -77,21 +94,20 @@ class Trial:
             rows.at[row, name] = others.iloc[self.rng.integers(len(others))]
         return rows
 
-    def rarest(self, count: int) -> pd.DataFrame:
-        """Those with the rarest labels and the most outlying numbers."""
-        rarity = pd.Series(0.0, self.train.index)
-        for _, values in self.train.drop(columns=KEY).items():
-            if pd.api.types.is_numeric_dtype(values):
-                tails = values.rank(method="max", pct=True), values.rank(method="max", pct=True, ascending=False)
-                rarity -= np.log(np.minimum(*tails))
-            else:
-                rarity -= np.log(values.groupby(values, dropna=False).transform("size") / len(values))
-        return self.train.loc[rarity.nlargest(count).index]
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The training rows in standard scores, with a column for each label."""
+        return scale(pd.get_dummies(self.train.drop(columns=KEY), dtype=float).to_numpy(float))
 
-    def most_extreme(self, count: int) -> pd.DataFrame:
-        """Those furthest from the mean, in standard scores."""
-        numbers = self.train.drop(columns=KEY).select_dtypes("number")
-        return self.train.loc[((numbers - numbers.mean()) / numbers.std()).pow(2).sum(axis=1).nlargest(count).index]
+    # The gate ranks unusual people by neither of these measures.
+    def most_isolated(self, count: int) -> pd.DataFrame:
+        forest = IsolationForest(n_estimators=30, random_state=self.rng.integers(2**31)).fit(self.numbers)
+        return self.train.iloc[np.argsort(forest.score_samples(self.numbers))[:count]]
+
+    def most_distant(self, count: int) -> pd.DataFrame:
+        """By Mahalanobis distance, which also finds odd combinations of ordinary values."""
+        precision = np.linalg.pinv(np.cov(self.numbers.T), 1e-9, hermitian=True)
+        return self.train.iloc[np.argsort(-((self.numbers @ precision) * self.numbers).sum(axis=1))[:count]]
 
     def shuffled(self) -> pd.DataFrame:
         return self.fresh.apply(lambda values: values.sample(frac=1, random_state=self.rng, ignore_index=True))
@@ -106,35 +122,40 @@ CASES: dict[str, Callable[[Trial], pd.DataFrame]] = {
     "2% noisy": lambda trial: trial.planted(trial.noisy(trial.some(0.02))),
     "2% edited": lambda trial: trial.planted(trial.edited(trial.some(0.02))),
     "2% both": lambda trial: trial.planted(trial.edited(trial.noisy(trial.some(0.02)))),
-    "50 rarest": lambda trial: trial.planted(trial.rarest(50)),
-    "50 extreme": lambda trial: trial.planted(trial.most_extreme(50)),
+    "50 isolated": lambda trial: trial.planted(trial.most_isolated(50)),
+    "50 distant": lambda trial: trial.planted(trial.most_distant(50)),
     "shuffled": lambda trial: trial.shuffled(),
     "repeated": lambda trial: trial.planted(trial.fresh.iloc[trial.fresh.index % 20]),
 }
+
+
+def first_failure(trial: Trial, case: str) -> str | None:
+    return next(trial.failures(CASES[case](trial), GATED if case == FRESH else AGAINST_FAULTS), None)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--rows", type=int, help="use at most this many rows of each table")
+    parser.add_argument("--rows", type=int, default=ROWS, help="use at most this many rows of each table")
     parser.add_argument("--tables", nargs="+", default=TABLES)
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
-    parser.add_argument("--skip", nargs="+", default=[], choices=[definition.name for definition in CHECKS])
     given = parser.parse_args()
     tables = {table.name: table for size in ("big", "small") for table in paper_tables(given.data, size)}
-    blocked = []
+    shares = {}
     for name in given.tables:
+        start, blocked = process_time(), []
         for seed in range(given.seeds):
             trial = Trial.of(tables[name], seed, given.rows)
-            failures = {case: trial.failures(CASES[case](trial), given.skip) for case in given.cases}
-            if failures.get(FRESH):
-                print(f"False alarm on {name}, seed {seed}: {', '.join(sorted(failures[FRESH]))}")
-            blocked.append({"table": name} | {case: bool(failed) for case, failed in failures.items()})
-    shares = pd.DataFrame(blocked).groupby("table").mean()
-    shares.loc["all"] = shares.mean()
-    print("Share of trials blocked", shares.round(2).to_string(), sep="\n")
+            first = {case: first_failure(trial, case) for case in given.cases}
+            if first.get(FRESH):
+                print(f"False alarm on {name}, seed {seed}: {first[FRESH]}")
+            blocked.append({case: failed is not None for case, failed in first.items()})
+        shares[name] = pd.DataFrame(blocked).mean()
+        print(f"{name}, {process_time() - start:.0f} CPU s: {shares[name].round(2).to_dict()}", flush=True)
+    show("Share of trials blocked", pd.DataFrame(shares).assign(all=lambda table: table.mean(axis=1)))
 
 
 if __name__ == "__main__":
-    main()
+    with threadpool_limits(1):
+        main()

@@ -1,10 +1,9 @@
 import pytest
 
-from benchmarks.calibration import CASES, FRESH, Trial
+from benchmarks.calibration import CASES, FRESH, GATED, Trial, first_failure
 from benchmarks.tables import Table, made_up
 
 TABLE = Table("made up", made_up(5400, columns=12), "amount_0")
-SLOW = {"expectations", "detection"}
 CAUGHT_BY = {
     "full copy": {"exact_copies", "dcr", "membership"},
     "new keys": {"exact_copies", "dcr", "membership"},
@@ -13,9 +12,9 @@ CAUGHT_BY = {
     "2% noisy": {"near_copies"},
     "2% edited": {"near_copies"},
     "2% both": {"near_copies"},
-    "50 rarest": {"unusual_copies"},
-    "50 extreme": {"unusual_copies"},
-    "shuffled": {"detection"},
+    "50 isolated": {"unusual_copies"},
+    "50 distant": {"unusual_copies"},
+    "shuffled": {"detection", "lost_dependence"},
     "repeated": {"collapse"},
 }
 
@@ -23,10 +22,11 @@ CAUGHT_BY = {
 @pytest.mark.parametrize("case", [case for case in CASES if case != FRESH])
 def test_a_planted_fault_is_blocked(case):
     trial = Trial.of(TABLE, seed=0)
-    assert CAUGHT_BY[case] <= trial.failures(CASES[case](trial), skip=SLOW - CAUGHT_BY[case])
+    assert set(trial.failures(CASES[case](trial), CAUGHT_BY[case])) == CAUGHT_BY[case]
+    assert first_failure(trial, case)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_fresh_rows_pass(seed):
     trial = Trial.of(TABLE, seed)
-    assert trial.failures(trial.fresh, skip={"expectations"}) == set()
+    assert not list(trial.failures(trial.fresh, GATED.keys() - {"expectations"}))

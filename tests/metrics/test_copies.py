@@ -28,7 +28,7 @@ def alarms(train, holdout, synthetic):
     matches = Matches.find(population.rows, synthetic, seed=0)
     copies = Copies.find(population.rows, synthetic, matches)
     raised = {
-        "exact": exact_copies(population, copies).low > 0.0025,
+        "exact": exact_copies(population, synthetic).low > 0.0025,
         "near": near_copies(population, copies).low > 0.0025,
         "unusual": unusual_copies(population, copies, unusual_circles(population, seed=0)).low > 0,
         "membership": membership(population, matches).value > 0.6,
@@ -53,7 +53,7 @@ def test_one_row_in_a_hundred_copied():
     synthetic = planted(FRESH, TRAIN, range(32))
     population = Population.of(TRAIN, HOLDOUT)
     assert "exact" in alarms(TRAIN, HOLDOUT, synthetic)
-    assert exact_copies(population, copies_of(population.rows, synthetic)).value == pytest.approx(0.01)
+    assert exact_copies(population, synthetic).value == pytest.approx(0.01)
 
 
 def test_two_rows_in_a_hundred_nearly_copied():
@@ -77,8 +77,8 @@ def test_a_few_rows_repeated():
 def test_a_row_that_many_people_share_is_no_copy_but_one_person_s_repeats_are():
     columns, holdout = {"x": [1] * 5 + [2] * 5}, encoded({"x": [3, 4]})
     population = Population.of(encoded(columns, subjects=[0, 1, 2, 3, 4] + [5] * 5), holdout)
-    assert exact_copies(population, copies_of(population.rows, encoded({"x": [1]}))).value == 0
-    assert exact_copies(population, copies_of(population.rows, encoded({"x": [2]}))).value == 0.5
+    assert exact_copies(population, encoded({"x": [1]})).value == 0
+    assert exact_copies(population, encoded({"x": [2]})).value == 0.5
 
 
 @pytest.mark.parametrize("table", [people, duplicates, independent])

@@ -3,9 +3,12 @@
 from xgen_core.gate.definition import Definition
 from xgen_core.gate.evidence import Rows
 from xgen_core.metrics import copies
+from xgen_core.metrics.attacks import attribute_inference, linkability
 from xgen_core.metrics.dcr import dcr
+from xgen_core.metrics.dependence import lost_dependence
 from xgen_core.metrics.estimates import Estimate
-from xgen_core.metrics.membership import membership
+from xgen_core.metrics.membership import membership, membership_tpr
+from xgen_core.metrics.singling_out import singling_out
 from xgen_core.metrics.unusual import unusual_circles
 
 
@@ -14,7 +17,7 @@ def _dcr(evidence: Rows) -> Estimate:
 
 
 def _exact_copies(evidence: Rows) -> Estimate:
-    found = copies.exact_copies(evidence.population, evidence.copies)
+    found = copies.exact_copies(evidence.population, evidence.synthetic)
     return copies.of_smaller_table(found, len(evidence.train), len(evidence.synthetic))
 
 
@@ -33,9 +36,32 @@ def _membership(evidence: Rows) -> Estimate:
     return membership(evidence.population, evidence.matches)
 
 
+def _membership_tpr(evidence: Rows) -> Estimate:
+    return membership_tpr(evidence.population, evidence.matches, seed=evidence.seed)
+
+
+def _attribute_inference(evidence: Rows) -> Estimate:
+    return attribute_inference(
+        evidence.population, evidence.synthetic, evidence.sensitive, seed=evidence.seed, n_jobs=evidence.n_jobs
+    )
+
+
+def _singling_out(evidence: Rows) -> Estimate:
+    return singling_out(evidence.population, evidence.synthetic, seed=evidence.seed)
+
+
+def _linkability(evidence: Rows) -> Estimate:
+    return linkability(evidence.population, evidence.synthetic, seed=evidence.seed, n_jobs=evidence.n_jobs)
+
+
+def _lost_dependence(evidence: Rows) -> Estimate:
+    return lost_dependence(evidence.train, *evidence.alike(evidence.holdout), seed=evidence.seed)
+
+
 _MEMORISED = (
     "The generator may have memorised people. If one person has several rows, declare the subject. "
-    "Otherwise give it more rows, drop columns that single people out, or make the engine's trees smaller."
+    "Otherwise give it more rows, drop columns that single people out, or let the engine learn less detail: "
+    "`engine: {name: ar, parameters: {capacity: 0.3}}`."
 )
 
 PRIVACY_CHECKS: tuple[Definition[Rows], ...] = (
@@ -84,5 +110,55 @@ PRIVACY_CHECKS: tuple[Definition[Rows], ...] = (
         "How well one can guess who was in the training rows. 0.5 is a coin toss and 1 is certainty.",
         _MEMORISED,
         question="safe",
+    ),
+    Definition(
+        "membership_tpr",
+        "People recognised with confidence",
+        _membership_tpr,
+        "Training subjects whom one can recognise while wrongly naming only 1 stranger in 100.",
+        _MEMORISED,
+        unit="share",
+        only_if_shown=True,
+        question="safe",
+    ),
+    Definition(
+        "attribute_inference",
+        "Attribute inference",
+        _attribute_inference,
+        "How much better a hidden value can be guessed for training subjects than for strangers.",
+        _MEMORISED,
+        unit="share",
+        only_if_shown=True,
+        question="safe",
+    ),
+    Definition(
+        "singling_out",
+        "Singling out",
+        _singling_out,
+        "Descriptions of one synthetic row that fit exactly one training subject, beyond what chance gives.",
+        _MEMORISED,
+        unit="share",
+        only_if_shown=True,
+        question="safe",
+    ),
+    Definition(
+        "linkability",
+        "Linkability",
+        _linkability,
+        "How much more often two halves of a row can be joined for training subjects than for strangers.",
+        _MEMORISED,
+        unit="share",
+        only_if_shown=True,
+        question="safe",
+    ),
+    Definition(
+        "lost_dependence",
+        "Lost links between columns",
+        _lost_dependence,
+        "How much of the way real values go together is missing. Shuffled columns lose all of it.",
+        "The columns were made too independently. Give the generator more rows, or raise the engine's capacity.",
+        unit="share",
+        only_if_shown=True,
+        question="useful",
     ),
 )

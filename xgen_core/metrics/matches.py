@@ -23,9 +23,11 @@ LEAVES_PER_TASK = 32
 SPLIT_TRIES = 64
 # A cell is changed if its label differs, or its number by more than this many standard deviations.
 TOLERANCE = 0.2
-# Matches are kept by kind: with no cell changed, with at most one, and with any number.
-UNCHANGED, ONE_CHANGED, ANY = range(3)
-KINDS = 3
+# Far fewer strangers come this close, so slight noise with a changed cell stands out where rows lie close together.
+FINE_TOLERANCE = 0.08
+# Matches are kept by kind: with no cell changed, with at most one at each tolerance, and with any number.
+UNCHANGED, ONE_CHANGED_FINE, ONE_CHANGED, ANY = range(4)
+KINDS = 4
 # Products start here rather than at 1, so that hundreds of small chances don't round to zero.
 CERTAIN = 1e300
 NULL = -2.0
@@ -73,19 +75,20 @@ def _ranks(real: Encoded, synthetic: Encoded) -> tuple[Floats, Floats]:
     """The real cells by row and feature, and the synthetic cells' places by feature and row.
 
     A number's place is its mid-rank from 0 to 1. Labels and nulls lie at least 1 from all else. A real cell is its
-    place, the share of rows with its value, and the lowest and highest places at which it counts as unchanged.
+    place, the share of rows with its value, and the lowest and highest places that lie within each tolerance.
     """
-    cells, made = np.empty((len(real), len(real.features), 4)), np.empty(synthetic.values.shape)
+    cells, made = np.empty((len(real), len(real.features), 6)), np.empty(synthetic.values.shape)
     for index, feature in enumerate(real.features):
         values, theirs = real.values[index], synthetic.values[index]
         distinct, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
         known = ~np.isnan(distinct)
-        place, reach = partial(np.nan_to_num, nan=NULL), 0.0
+        place, spread = partial(np.nan_to_num, nan=NULL), 0.0
         if not feature.categorical and known.any():
             middles = (counts.cumsum() - counts / 2) / len(real)
-            place, reach = partial(_place, distinct[known], middles[known]), TOLERANCE * float(np.nanstd(values))
-            theirs = _denoised(theirs, distinct[known], counts[known], reach)
-        described = place(distinct), counts / len(real), place(distinct - reach), place(distinct + reach)
+            place, spread = partial(_place, distinct[known], middles[known]), float(np.nanstd(values))
+            theirs = _denoised(theirs, distinct[known], counts[known], TOLERANCE * spread)
+        ends = (place(distinct + side * reach * spread) for reach in (TOLERANCE, FINE_TOLERANCE) for side in (-1, 1))
+        described = place(distinct), counts / len(real), *ends
         cells[:, index], made[index] = np.column_stack(described)[inverse], place(theirs)
     return cells, made
 
@@ -160,21 +163,23 @@ def _compare(
     leaves: Integers,
 ) -> None:
     """Lowers the chances in `best` and `nearest`. `real`, `made` and `subjects` are in the tree's order."""
-    chances, changes = np.empty((2, max(17 * LEAF, (leaves[:, 3] - leaves[:, 2]).max())))
+    chances, changes, fine = np.empty((3, max(17 * LEAF, (leaves[:, 3] - leaves[:, 2]).max())))
     for start, end, made_start, made_end in leaves:
         # Only a leaf of identical rows is larger than LEAF, and a part of it stands for the whole.
         made_stop = made_end if end - start <= LEAF else min(made_end, made_start + LEAF)
         for place in range(start, end):
             row, own = order[place], subjects[place]
-            _score(cells[row], made, made_start, made_stop, chances, changes)
+            _score(cells[row], made, made_start, made_stop, chances, changes, fine)
             for other in range(made_stop - made_start):
-                for kind in range(min(int(changes[other]), ANY), KINDS):
-                    best[row, kind] = min(best[row, kind], chances[other])
+                for kind in range(ANY if changes[other] > 1 else int(changes[other]), KINDS):
+                    if kind != ONE_CHANGED_FINE or fine[other] <= 1:
+                        best[row, kind] = min(best[row, kind], chances[other])
             first, last = _enough_others(subjects, own, start, min(end, start + LEAF))
-            _score(cells[row], real, first, last, chances, changes)
+            _score(cells[row], real, first, last, chances, changes, fine)
             for other in range(last - first):
-                for kind in range(min(int(changes[other]), ANY), KINDS):
-                    if chances[other] < nearest[row, kind, -1] and subjects[first + other] != own:
+                for kind in range(ANY if changes[other] > 1 else int(changes[other]), KINDS):
+                    closer = chances[other] < nearest[row, kind, -1] and subjects[first + other] != own
+                    if closer and (kind != ONE_CHANGED_FINE or fine[other] <= 1):
                         _insert(nearest[row, kind], owners[row, kind], chances[other], subjects[first + other])
 
 
@@ -195,16 +200,19 @@ def _enough_others(subjects: Integers, own: int, first: int, last: int) -> tuple
 
 
 @kernel
-def _score(cells: Floats, rows: Floats, start: int, end: int, chances: Floats, changes: Floats) -> None:
-    """Writes the chance and the number of changed cells of each row from `start` to `end`."""
+def _score(cells: Floats, rows: Floats, start: int, end: int, chances: Floats, changes: Floats, fine: Floats) -> None:
+    """Writes the chance and the number of changed cells, at each tolerance, of each row from `start` to `end`."""
     chances[: end - start] = CERTAIN
     changes[: end - start] = 0
+    fine[: end - start] = 0
     for feature in range(len(cells)):
         place, share, low, high = cells[feature, 0], cells[feature, 1], cells[feature, 2], cells[feature, 3]
+        fine_low, fine_high = cells[feature, 4], cells[feature, 5]
         others = rows[feature, start:end]
         for other in range(len(others)):
             chances[other] *= min(share + 2 * abs(others[other] - place), 1.0)
             changes[other] += (others[other] < low) | (others[other] > high)
+            fine[other] += (others[other] < fine_low) | (others[other] > fine_high)
 
 
 @kernel
