@@ -11,10 +11,11 @@ def reappearing(real: pd.Series, synthetic: pd.Series, subjects: Integers, min_c
     """The real rows whose value fewer than `min_count` subjects hold, and the synthetic column has."""
     if not (pd.api.types.is_numeric_dtype(real) and pd.api.types.is_numeric_dtype(synthetic)):
         real, synthetic = _as_text(real), _as_text(synthetic)
-    codes, found = pd.factorize(real)
+    both, found = pd.factorize(pd.concat([real, synthetic], ignore_index=True))
+    codes, made = both[: len(real)], both[len(real) :]
     held = pd.DataFrame({"code": codes, "subject": subjects})[codes >= 0].drop_duplicates()
     rare = np.bincount(held["code"], minlength=len(found)) < min_count
-    hits: Flags = np.append(rare & found.isin(synthetic.dropna()), False)[codes]
+    hits: Flags = np.append(rare & np.isin(np.arange(len(found)), made), False)[codes]
     return hits
 
 
