@@ -61,7 +61,7 @@ def main() -> None:
     table = next(table for table in paper_tables(given.data, "big") if table.name == given.table)
     trial = Trial.of(table, 0, given.rows)
     if not given.small_holdout:
-        # Anonymeter then has no need to extrapolate its control for singling out.
+        # Anonymeter then barely has to extrapolate its control for singling out.
         rest = pd.concat([trial.holdout, trial.fresh], ignore_index=True)
         size = len(rest) // 2
         trial = replace(trial, train=trial.train[:size], holdout=rest[:size], fresh=rest[-size:].reset_index(drop=True))

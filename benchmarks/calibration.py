@@ -54,9 +54,9 @@ class Trial:
         columns = {name: ColumnOptions.model_validate({"kind": kind}) for name, kind in kinds.items()}
         size = len(rows) * 4 // 9
         train, holdout, fresh = (part.reset_index(drop=True) for part in (rows[:size], rows[size:-size], rows[-size:]))
-        return cls(
-            train, holdout, fresh, Preparation.fit(train, infer_schema(rows, TableOptions(columns=columns))), rng
-        )
+        # As in `evaluate`: only xgen's own output is held to mined rules, which real rows can break.
+        schema = infer_schema(rows, TableOptions(columns=columns, mined_rules=False))
+        return cls(train, holdout, fresh, Preparation.fit(train, schema), rng)
 
     @cached_property
     def real(self) -> tuple[Encoded, Encoded]:
