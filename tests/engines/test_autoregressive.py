@@ -98,3 +98,10 @@ def test_a_label_keeps_its_usual_partner():
     work = np.where(rng.random(4000) < 0.8, home * 37 % 100, rng.integers(0, 100, 4000))
     made = synthetic_copy(pd.DataFrame({"home": home, "work": work}).astype("category")).astype(int)
     assert (made["work"] == made["home"] * 37 % 100).mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_a_count_keeps_its_distribution_beside_an_amount_that_follows_it():
+    rng = np.random.default_rng(0)
+    nights = rng.poisson(4, 2400)
+    made = synthetic_copy(pd.DataFrame({"cost": (nights * 420 + rng.gamma(2, 300, 2400)).round(2), "nights": nights}))
+    np.testing.assert_allclose(np.bincount(made["nights"])[:6] / len(made), np.bincount(nights)[:6] / 2400, atol=0.02)

@@ -73,7 +73,8 @@ def _observed_leaves(link: Link, rows: Rows, slot: int) -> Integers:
 def _with_formulas(link: Link, rows: Rows, slot: int, keys: Keys, likelihood: Floats) -> Floats:
     """No drawn input meets a formula exactly, so one counts for more the nearer its result lands."""
     for leaf, formula in enumerate(link.formulas, start=link.leaves.size):
-        miss = np.abs(link.bins.apply(rows.compute(formula, slot)).astype(np.int64) - rows.bins[:, slot])
+        result = rows.compute(formula, slot)
+        miss = np.abs(link.bins.apply(np.nan_to_num(result)).astype(np.int64) - rows.bins[:, slot])
         chosen = follow_link(link, rows, slot, keys, np.full(len(keys), leaf))
         likelihood = np.logaddexp(likelihood, chosen - 1.5 * miss)
     return likelihood

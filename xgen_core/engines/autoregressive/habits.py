@@ -15,6 +15,7 @@ from xgen_core.tables.protection import People
 
 _FEWEST_VALUES = 8
 _LEAST_SHARE, _LEAST_LIFT = 0.3, 2.5
+_LEAST_COVERAGE = 0.9
 _FEWEST_PEOPLE = 3
 
 
@@ -23,7 +24,9 @@ def find_habit(rows: Rows, sample: Rows, people: People, slot: int) -> list[Line
     codes, found = pd.factorize(sample.values[slot], use_na_sentinel=False)
     if not slot or len(found) < _FEWEST_VALUES:
         return []
-    agreement = _agreement(sample.bins, slot, codes)
+    # Between two numbers, the guess does better.
+    eligible = [feature.categorical or rows.features[slot].categorical for feature in rows.features[:slot]]
+    agreement = _agreement(sample.bins, slot, codes) * eligible
     chance = np.square(np.bincount(codes) / len(codes)).sum()
     if agreement.max() < max(_LEAST_SHARE, _LEAST_LIFT * chance):
         return []
@@ -32,9 +35,9 @@ def find_habit(rows: Rows, sample: Rows, people: People, slot: int) -> list[Line
     pair_codes, pairs = pd.factorize(codes * 256 + rows.bins[known, source])
     holders = people.take(known).holders(pair_codes, len(pairs))
     shared = pairs[np.argsort(holders, kind="stable")][np.sort(holders) >= max(people.min_count, _FEWEST_PEOPLE)]
-    if not len(shared):
+    if np.isin(rows.bins[:, source], shared % 256).mean() < _LEAST_COVERAGE:
         return []
-    offsets = np.full((1, 256), found[shared[-1] // 256])
+    offsets = np.full((1, 256), np.nan)
     offsets[0, shared % 256] = found[shared // 256]  # The commonest comes last, and so stays.
     return [Line(False, 0.0, np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.array([source]), offsets)]
 

@@ -12,7 +12,7 @@ from xgen_core.engines.autoregressive.meta_tree import EXTRA_SLOTS, GUESS, MetaT
 from xgen_core.engines.bins import Binning, NumberBins, locate
 from xgen_core.engines.forest import MISSING, Bins, Forest, predict
 from xgen_core.engines.marginal import snap
-from xgen_core.engines.noise import Keys, choose, uniforms
+from xgen_core.engines.noise import Keys, choose, subkeys, uniforms
 from xgen_core.tables.encoded import Encoded, Feature, Floats, Integers
 
 
@@ -97,7 +97,8 @@ def leaf_values(link: Link, rows: Rows, slot: int, keys: Keys, leaves: Integers)
     for leaf, formula in enumerate(link.formulas, start=link.leaves.size):
         np.copyto(values, rows.compute(formula, slot), where=leaves == leaf)
         # A formula that lacks an input would give every such row the same made-up value.
-        lacking = (leaves == leaf) & np.isnan(rows.values[needed_numbers(formula)]).any(axis=0)
-        if lacking.any() and isinstance(link.leaves, NumberBins):
-            values[lacking] = snap(link.leaves.marginal.quantile(draws[lacking]), rows.features[slot])
+        lacking = (leaves == leaf) & (np.isnan(values) | np.isnan(rows.values[needed_numbers(formula)]).any(axis=0))
+        if lacking.any():
+            anywhere = np.searchsorted(link.leaves.bounds[1:-1], uniforms(subkeys(keys[lacking], slot), 0))
+            values[lacking] = link.leaves.draw(anywhere.astype(np.uint8), draws[lacking], rows.features[slot])
     return values
