@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from threading import local
 from typing import TypeVar
 
 from joblib import cpu_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# In a pool's thread: that `pool`, and its `size`.
+_worker = local()
 
 
 def thread_count(n_jobs: int | None = None) -> int:
@@ -19,9 +23,26 @@ def thread_count(n_jobs: int | None = None) -> int:
 
 
 def map_in_threads(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None = None) -> list[Result]:
-    """Results in the order of `items`, so that nothing depends on the thread count."""
-    pool = ThreadPoolExecutor(thread_count(n_jobs))
+    """Results in the order of `items`, so that nothing depends on the thread count.
+
+    A call from within `work` starts no threads: it shares those of the outermost call.
+    """
+    size = thread_count(n_jobs)
+    if hasattr(_worker, "pool"):
+        return _share(work, list(items), _worker.pool) if size >= _worker.size else list(map(work, items))
+    pool: ThreadPoolExecutor = ThreadPoolExecutor(size, initializer=lambda: vars(_worker).update(pool=pool, size=size))
     try:
         return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _share(work: Callable[[Item], Result], items: list[Item], pool: ThreadPoolExecutor) -> list[Result]:
+    """Does whatever no idle thread has begun. It waits only for running work, so a full pool can't deadlock."""
+    offers = [pool.submit(work, item) for item in items]
+    try:
+        own = {at: work(items[at]) for at, offer in enumerate(offers) if offer.cancel()}
+        return [own[at] if at in own else offer.result() for at, offer in enumerate(offers)]
+    finally:
+        for offer in offers:
+            offer.cancel()
