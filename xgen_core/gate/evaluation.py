@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from xgen_core.errors import InputError, suggest
 from xgen_core.gate.cell_checks import CELL_CHECKS, Unprotected
@@ -15,9 +18,13 @@ from xgen_core.gate.judge import run_checks
 from xgen_core.gate.limits import EvaluationLimits, Limits
 from xgen_core.gate.verdict import Check, Verdict
 from xgen_core.settings import validated
+from xgen_core.tables.encoded import Encoded, hash_rows
 from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
+
+# A holdout is refused if over this share of it repeats training rows, and chance gives as much this rarely.
+OVERLAP_SHARE, OVERLAP_CHANCE = 0.01, 1e-6
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class Evaluation:
 
     verdict: Verdict
     evidence: Evidence
+    limits: Limits
 
     @property
     def passed(self) -> bool:
@@ -66,6 +74,8 @@ def evaluate(
     _require_comparable(train, holdout, synthetic)
     if min_count < 1:
         raise InputError("min_count: must be at least 1, which turns protection off.")
+    if not isinstance(random_state, Integral) or random_state < 0:
+        raise InputError("random_state: must be a whole number, 0 or more.")
     bounds = validated(EvaluationLimits, limits.model_dump() if isinstance(limits, Limits) else limits or {}, "limits")
     if not isinstance(columns, Mapping | None):
         raise InputError('columns: expected a mapping, such as {"zip": "category"}.')
@@ -95,7 +105,25 @@ def evaluate(
         tuned=bounds.detection.tuned,
         seed=random_state,
     )
-    return Evaluation(run_checks((*CHECKS, *CELL_CHECKS), evidence, bounds), evidence)
+    _require_apart(evidence.train, evidence.holdout)
+    return Evaluation(run_checks((*CHECKS, *CELL_CHECKS), evidence, bounds), evidence, bounds)
+
+
+def _require_apart(train: Encoded, holdout: Encoded) -> None:
+    """Training rows in the holdout would cancel their own copies. Natural twins fall on either side by chance."""
+    if not train.features:
+        return
+    hashes = np.concatenate([hash_rows(train.values), hash_rows(holdout.values)])
+    _, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+    held = np.bincount(codes[len(train) :], minlength=len(counts))[counts == 2]
+    straddling, share = int((held == 1).sum()), len(holdout) / len(hashes)
+    if straddling > OVERLAP_SHARE * len(holdout):
+        chance = bdtrc(straddling - 1, len(held), 2 * share * (1 - share))
+        if chance < OVERLAP_CHANCE:
+            raise InputError(
+                "holdout: far more of its rows are also in train than chance explains, which would hide copies. "
+                "Split the real table at random, and train the generator on one part only."
+            )
 
 
 def _names(given: Iterable[object] | None) -> list[str]:

@@ -16,6 +16,7 @@ def html_report(evaluation: "Evaluation", title: str = "Synthetic table", editio
 
     evidence, verdict = evaluation.evidence, evaluation.verdict
     min_count = evidence.preparation.min_count
-    weakened = [f"min_count: {min_count} (the default is {MIN_COUNT})"] if min_count < MIN_COUNT else []
+    weakened = evaluation.limits.weaker_than_default()
+    weakened += [f"min_count: {min_count} (the default is {MIN_COUNT})"] if min_count < MIN_COUNT else []
     context = ReportContext(release=title, verdict=verdict, standalone=True, weakened=weakened)
     return render_report(context, edition, {evidence.table: summarise(evidence, verdict)})
