@@ -37,7 +37,7 @@ def test_diffusion_is_tried_when_the_other_engine_falls_short(monkeypatch):
     monkeypatch.setattr(choosing, "CAPACITIES", (0.2,))
     _, choice = choose(clinic(300), detection={"max": 0.3})
     assert [trial.engine for trial in choice.trials] == ["ar", "diffusion"]
-    assert "nearest to the limits" in choice.describe()
+    assert "nearest to the limits" in choice.reason
 
 
 def test_a_named_engine_is_used_untried_with_the_target_as_label():
@@ -64,7 +64,7 @@ def test_a_table_that_lists_each_combination_once_gets_few_repeats():
     grid = pd.MultiIndex.from_product([list("abcd")] * 5, names=list("vwxyz")).to_frame(index=False)
     model, choice = choose(grid.sample(frac=0.8, random_state=0))
     assert len(model.sample(1024).drop_duplicates()) > 0.85 * 1024
-    assert "repeated rows dropped" in choice.describe()
+    assert "repeated rows dropped" in choice.engine
 
 
 def test_rules_are_checked_on_the_final_files(project):

@@ -40,9 +40,6 @@ class Trial(Record):
     dcr: float
     detection: float
 
-    def __str__(self) -> str:
-        return f"{self.engine} at capacity {self.capacity:g} (DCR {self.dcr:.2f}, detection {self.detection:.2f})"
-
 
 class Choice(Record):
     """With no `trials`, the spec chose."""
@@ -50,10 +47,6 @@ class Choice(Record):
     engine: str
     trials: list[Trial]
     reason: str
-
-    def describe(self) -> str:
-        tried = f" Tried on a part of the training rows: {'; '.join(map(str, self.trials))}." if self.trials else ""
-        return f"The engine is {self.engine}, {self.reason}.{tried}"
 
 
 @dataclass(frozen=True)
