@@ -5,11 +5,19 @@ import secrets
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def _postgres_programs() -> Path:
@@ -27,9 +35,7 @@ def postgres_url() -> Iterator[str]:
     programs = _postgres_programs()
     user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
     password = secrets.token_hex(12)
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = _free_port()
     with tempfile.TemporaryDirectory(prefix="xgen-postgres-") as folder:
 
         def run(program: str, *arguments: str) -> None:
@@ -47,3 +53,51 @@ def postgres_url() -> Iterator[str]:
             yield f"postgresql+psycopg://xgen:{password}@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+@pytest.fixture(scope="session")
+def s3_environment() -> Iterator[dict[str, str]]:
+    """The variables that lead a process to a local S3 server, which has a bucket named `xgen`."""
+    import boto3
+
+    port = _free_port()
+    environment = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_PROXY": "127.0.0.1,localhost",
+        "no_proxy": "127.0.0.1,localhost",
+    }
+    # One request at a time, because moto's conditional writes are not atomic between threads, as S3's are.
+    serve = (
+        "from moto.server import create_backend_app; from werkzeug.serving import run_simple; "
+        f"run_simple('127.0.0.1', {port}, create_backend_app('s3'), threaded=False)"
+    )
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", serve], env=os.environ | environment, **quiet) as server:
+        try:
+            while not _listens(port):
+                assert server.poll() is None, "the S3 server did not start"
+                time.sleep(0.1)
+            with pytest.MonkeyPatch.context() as patch:
+                for name, value in environment.items():
+                    patch.setenv(name, value)
+                boto3.Session().client("s3").create_bucket(Bucket="xgen")
+            yield environment
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def s3_url(s3_environment, monkeypatch) -> str:
+    """An empty place on the local S3 server, to which this process and its children are led."""
+    for name, value in s3_environment.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://xgen/{secrets.token_hex(6)}"
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -3,12 +3,15 @@
 import hmac
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
 from xgen_core.errors import InputError
 from xgen_core.release.files import canonical, private_folder, write_private
+from xgen_core.release.spec import Spec
 
 _SECRET_BYTES = 32
 
@@ -52,6 +55,12 @@ class Store:
                 raise InputError(f"{path}: the store has releases but has lost its secret. Restore it from a backup.")
             write_private(self.root / ".gitignore", b"*\n")
             write_private(path, secrets.token_bytes(_SECRET_BYTES))
+
+
+@contextmanager
+def synced(spec: Spec, run_id: str | None = None) -> Iterator[None]:
+    """Wraps a stage (give its run's id) or a read of a release. A local store needs nothing done."""
+    yield
 
 
 def _lock_on(folder: Path) -> BaseFileLock:
