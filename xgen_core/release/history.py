@@ -2,19 +2,35 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from xgen_core.errors import InputError, Refused
 from xgen_core.release.candidate import Candidate
-from xgen_core.release.ledger import Decision, Judged, Ledger, Offered, Published, now
+from xgen_core.release.ledger import Decision, ExposureAccepted, Judged, Ledger, Offered, Published, Withdrawn, now
+from xgen_core.release.manifest import person
+from xgen_core.release.policy import Policy, not_among, policy_for
 from xgen_core.release.spec import Spec, load_spec
 from xgen_core.release.terms import Terms
 
-State = Literal["published", "blocked", "rejected", "void", "superseded", "approved", "expired", "awaiting_approval"]
+State = Literal[
+    "published",
+    "withdrawn",
+    "blocked",
+    "rejected",
+    "void",
+    "superseded",
+    "approved",
+    "expired",
+    "awaiting_approval",
+    "awaiting_exposure_approval",
+]
+WAITING: tuple[State, ...] = ("awaiting_approval", "awaiting_exposure_approval")
 
 _MEANINGS: dict[State, str] = {
     "published": "is already published. Change the source or the spec for a new version.",
+    "withdrawn": "was withdrawn, which is final. Change the source or the spec for a new version.",
     "blocked": "was blocked by the gate. Its report says what to try.",
     "rejected": "was rejected, which is final. Change the source or the spec for a new candidate.",
     "void": "is void, because the spec or a suite changed after the check. Start a new run.",
@@ -22,6 +38,7 @@ _MEANINGS: dict[State, str] = {
     "approved": "is approved and ready to publish.",
     "expired": "was not approved in time. Start a new run to offer it again.",
     "awaiting_approval": "doesn't have enough approvals yet. Ask an approver to decide.",
+    "awaiting_exposure_approval": "goes past the limit on exposure over time. Ask an exposure approver to decide.",
 }
 
 
@@ -36,9 +53,15 @@ class Entry:
     path: Path | None
     decisions: list[Decision]
     approvals: list[Decision]
+    # Those whose approval the policy requires, and who haven't given it.
+    missing_approvers: list[str]
+    exposure_accepted: ExposureAccepted | None
+    withdrawal: Withdrawn | None
 
     def refusal(self) -> Refused:
-        return Refused(f"candidate {self.digest[:12]} {_MEANINGS[self.state]}")
+        missing = self.missing_approvers if self.state in WAITING else []
+        needed = f" The policy needs the approval of {', '.join(missing)}." if missing else ""
+        return Refused(f"candidate {self.digest[:12]} {_MEANINGS[self.state]}{needed}")
 
 
 class Standing:
@@ -51,21 +74,30 @@ class Standing:
         self._last_offered = {offer.digest: number for number, offer in enumerate(self.ledger.of(Offered))}
         self._latest = self.ledger.last(Published)
 
+    @cached_property
+    def _policy(self) -> Policy:
+        """Read only for a candidate that could still be published, so that a broken one never hides the versions."""
+        return policy_for(self.spec)
+
     def entry(self, digest: str) -> Entry:
         offers = self.ledger.of(Offered, digest)
         if not offers:
             raise Refused(f"{self.spec.name}: the ledger has no candidate {digest[:12]}. `xgen list` shows them.")
-        published = self.ledger.last(Published, digest)
+        published, withdrawal = self.ledger.last(Published, digest), self.ledger.last(Withdrawn, digest)
+        state: State = "withdrawn" if withdrawal else "published" if published else self._state(offers[-1])
         return Entry(
             digest=digest,
-            state="published" if published else self._state(offers[-1]),
+            state=state,
             created=offers[0].at,
             expires=offers[-1].expires,
             triggered_by=offers[-1].triggered_by,
             version=published.manifest.version if published else None,
-            path=self.spec.destination / published.manifest.version if published else None,
+            path=self.spec.destination / published.manifest.version if published and not withdrawal else None,
             decisions=self.ledger.of(Decision, digest),
             approvals=self._approvals(digest),
+            missing_approvers=self._missing_approvers(digest) if state in WAITING else [],
+            exposure_accepted=self.ledger.last(ExposureAccepted, digest),
+            withdrawal=withdrawal,
         )
 
     def entries(self) -> list[Entry]:
@@ -73,21 +105,34 @@ class Standing:
 
     def _approvals(self, digest: str) -> list[Decision]:
         """One for each person, however often they approved."""
-        return list({event.by: event for event in self.ledger.of(Decision, digest) if event.approve}.values())
+        return list({person(event.by): event for event in self.ledger.of(Decision, digest) if event.approve}.values())
+
+    def _missing_approvers(self, digest: str) -> list[str]:
+        return not_among(self._policy.approval.approvers, (event.by for event in self._approvals(digest)))
 
     def _state(self, offer: Offered) -> State:
         verdict = self.ledger.last(Judged, offer.digest)
-        if not (verdict and verdict.passed):
+        if not (verdict and (verdict.passed or verdict.only_exposure_failed)):
             return "blocked"
         if not all(decision.approve for decision in self.ledger.of(Decision, offer.digest)):
             return "rejected"
         if self._latest and self._last_offered[self._latest.digest] > self._last_offered[offer.digest]:
             return "superseded"
+        if self.ledger.withdrawal_of_inputs(offer.inputs):
+            return "superseded"
         if offer.terms != self._terms:
             return "void"
-        if len(self._approvals(offer.digest)) >= self.spec.approval.required:
+        expired = now() > offer.expires
+        if not verdict.passed:
+            if not (entitled := self._policy.exposure_approvers(self.spec)):
+                return "blocked"
+            accepted = self.ledger.last(ExposureAccepted, offer.digest)
+            if not accepted or not_among([accepted.by], entitled):
+                return "expired" if expired else "awaiting_exposure_approval"
+        enough = len(self._approvals(offer.digest)) >= self.spec.approval.required
+        if enough and not self._missing_approvers(offer.digest):
             return "approved"
-        return "expired" if now() > offer.expires else "awaiting_approval"
+        return "expired" if expired else "awaiting_approval"
 
 
 def _terms_in_force(spec: Spec) -> str | None:

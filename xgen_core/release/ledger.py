@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, Field, TypeAdapter
 
 from xgen_core.errors import Refused
 from xgen_core.release.files import Record, hash_value, write_private
-from xgen_core.release.manifest import Manifest, Via
+from xgen_core.release.manifest import Manifest, Via, only_exposure
 from xgen_core.release.spec import Content, Spec
 from xgen_core.release.store import Store
 
@@ -40,7 +40,11 @@ class Offered(Event):
 class Judged(Event):
     kind: Literal["verdict"] = "verdict"
     passed: bool
-    failed: list[str]
+    failed: list[str]  # Each as "table: check".
+
+    @property
+    def only_exposure_failed(self) -> bool:
+        return only_exposure([failure.partition(": ")[2] for failure in self.failed])
 
 
 class Decision(Event):
@@ -57,7 +61,24 @@ class Published(Event):
     manifest: Manifest
 
 
-AnyEvent = Annotated[Offered | Judged | Decision | Published, Field(discriminator="kind")]
+class ExposureAccepted(Event):
+    """A named person accepted that this candidate, with the earlier versions, goes past the limit on exposure."""
+
+    kind: Literal["exposure_acceptance"] = "exposure_acceptance"
+    by: str
+    reason: str
+
+
+class Withdrawn(Event):
+    kind: Literal["withdrawal"] = "withdrawal"
+    by: str
+    reason: str
+    version: str
+
+
+AnyEvent = Annotated[
+    Offered | Judged | Decision | ExposureAccepted | Published | Withdrawn, Field(discriminator="kind")
+]
 Kind = TypeVar("Kind", bound=Event)
 _EVENT: TypeAdapter[AnyEvent] = TypeAdapter(AnyEvent)
 
@@ -81,6 +102,22 @@ class Ledger:
 
     def last(self, kind: type[Kind], digest: str | None = None) -> Kind | None:
         return next(reversed(self.of(kind, digest)), None)
+
+    def ever_published(self) -> list[Published]:
+        """Every version, the oldest first. Withdrawn ones count, because recipients may have kept them."""
+        return self.of(Published)
+
+    def not_withdrawn(self) -> list[Published]:
+        return [event for event in self.ever_published() if not self.of(Withdrawn, event.digest)]
+
+    def current(self) -> Published | None:
+        """The latest version that is not withdrawn."""
+        return next(reversed(self.not_withdrawn()), None)
+
+    def withdrawal_of_inputs(self, inputs: str) -> Withdrawn | None:
+        """The same source and spec give the same rows, so a withdrawal holds for whatever is made from them."""
+        offered = ((event, self.of(Offered, event.digest)) for event in self.of(Withdrawn))
+        return next((event for event, offers in offered if any(offer.inputs == inputs for offer in offers)), None)
 
     def append(self, *events: Event) -> None:
         for event in events:

@@ -8,7 +8,19 @@ from xgen_core.release.files import Record, hash_value
 
 MANIFEST = "manifest.json"
 
+# Checks so named judge a candidate together with the earlier versions. A named person may accept their failure.
+EXPOSURE = "exposure_"
+
 Via = Literal["airflow", "cli", "self"]
+
+
+def person(name: str) -> str:
+    """The same for every spelling of one person's name."""
+    return name.strip().casefold()
+
+
+def only_exposure(failed: list[str]) -> bool:
+    return bool(failed) and all(name.startswith(EXPOSURE) for name in failed)
 
 
 class Contents(Record):
@@ -39,11 +51,22 @@ class Approved(BaseModel):
     self_approval: bool
 
 
+class Accepted(BaseModel):
+    """An acceptance of exposure past its limit, likewise without its reason."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    digest: str
+    by: str
+    at: AwareDatetime
+
+
 class Manifest(Contents):
     digest: str
     version: str
     published_at: AwareDatetime
     approvals: list[Approved]
+    exposure_accepted: Accepted | None = None
     ledger_head: str
     checksum: str = ""
 

@@ -1,10 +1,15 @@
 """Putting a candidate forward in the ledger, new or reused."""
 
+from xgen_core.errors import Refused
 from xgen_core.release.candidate import Candidate
 from xgen_core.release.history import Standing
 from xgen_core.release.ledger import Offered, now
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
+
+
+class UnchangedSinceWithdrawal(Refused):
+    """The run would only make a withdrawn version's rows again."""
 
 
 def offer_of(run: Run, digest: str) -> Offered:
@@ -29,6 +34,12 @@ def offer_again(spec: Spec, run: Run) -> str | None:
     extraction = run.extraction()
     with run.store.lock(spec.name):
         standing = Standing(spec)
+        if withdrawal := standing.ledger.withdrawal_of_inputs(extraction.inputs):
+            run.discard_work()
+            raise UnchangedSinceWithdrawal(
+                f"{spec.name}: the source and the spec are those of {withdrawal.version}, which was withdrawn. "
+                "Change one of them for a new version."
+            )
         for offer in reversed(standing.ledger.of(Offered)):
             if (offer.inputs, offer.previous) != (extraction.inputs, extraction.previous):
                 continue

@@ -57,6 +57,7 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 Text = Annotated[str, Field(min_length=1)]
 Name = Annotated[str, AfterValidator(_safe_name)]
 LocalPath = Annotated[Text, AfterValidator(_local_path)]
+People = Annotated[tuple[Text, ...], AfterValidator(_distinct)]
 Content = Literal["numbers", "text", "booleans", "dates", "times"]
 
 
@@ -128,7 +129,8 @@ class TableSpec(TableOptions, Shares):
 
 
 class Approval(Settings):
-    approvers: Annotated[tuple[Text, ...], AfterValidator(_distinct)] = ()
+    approvers: People = ()
+    exposure_approvers: People = ()
     required: int = Field(default=1, ge=1, strict=True)
     timeout: timedelta = timedelta(days=7)
 

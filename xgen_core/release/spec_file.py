@@ -1,4 +1,4 @@
-"""Reading a spec's YAML."""
+"""Reading the YAML of a spec or a policy."""
 
 import re
 from collections.abc import Iterator
@@ -12,16 +12,17 @@ from xgen_core.errors import InputError
 MAX_BYTES = 1_000_000
 MAX_NODES = 100_000
 
+_OUTLINES = {"spec": "`name` and `tables`; `xgen init` drafts one", "policy": "floors, such as `min_count: 5`"}
 _CREDENTIALS = re.compile(r"://[^\s/@:]*:[^\s@]*@|://\S*[?&;](password|pwd|token|secret|sig)=", re.IGNORECASE)
 
 
-def read_document(path: Path) -> Any:
+def read_document(path: Path, kind: str = "spec") -> Any:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"is over {MAX_BYTES:,} bytes, too large for a spec. Give the release's YAML file.")
-        return _parse(path.read_bytes())
+            raise InputError(f"is over {MAX_BYTES:,} bytes, too large for a {kind}. Give its YAML file.")
+        return _parse(path.read_bytes(), kind)
     except OSError as error:
-        raise InputError(f"can't be read ({error.strerror}): {path}. Give the path of a spec.") from None
+        raise InputError(f"can't be read ({error.strerror}): {path}. Give the path of a {kind}.") from None
     except yaml.MarkedYAMLError as error:
         # PyYAML's own message quotes the line, which may hold a password.
         mark = error.problem_mark
@@ -36,11 +37,11 @@ def read_document(path: Path) -> Any:
         raise InputError("can't be read as YAML. Save it as UTF-8 text, with dates in quotes.") from None
 
 
-def _parse(content: bytes) -> Any:
+def _parse(content: bytes, kind: str) -> Any:
     loader = yaml.SafeLoader(content)
     root = loader.get_single_node()
     if not isinstance(root, yaml.MappingNode):
-        raise InputError("is not a spec. A spec is a mapping with `name` and `tables`; `xgen init` drafts one.")
+        raise InputError(f"is not a {kind}. A {kind} is a mapping with {_OUTLINES[kind]}.")
     for count, (place, node) in enumerate(_walk(root, ())):
         if count > MAX_NODES:
             raise InputError(f"holds over {MAX_NODES:,} values. Split it into several releases.")

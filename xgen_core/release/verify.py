@@ -5,7 +5,7 @@ from pathlib import Path
 
 from xgen_core.errors import InputError
 from xgen_core.release.files import hash_file
-from xgen_core.release.manifest import MANIFEST, Manifest
+from xgen_core.release.manifest import MANIFEST, Manifest, only_exposure, person
 
 MAX_MANIFEST_BYTES = 20_000_000
 
@@ -53,6 +53,8 @@ def _verify(folder: Path) -> Verification:
         for approval in manifest.approvals
         if approval.self_approval
     ]
+    if accepted := manifest.exposure_accepted:
+        notes.append(f"Past the limit on exposure, together with earlier versions: accepted by {accepted.by}.")
     return Verification(
         [*_file_problems(folder, manifest), *_approval_problems(manifest)], [*notes, _UNPROVEN], manifest
     )
@@ -70,9 +72,17 @@ def _file_problems(folder: Path, manifest: Manifest) -> list[str]:
     return problems
 
 
+def _exposure_was_accepted(manifest: Manifest) -> bool:
+    accepted, checks = manifest.exposure_accepted, manifest.verdict.get("checks")
+    if not (accepted and accepted.digest == manifest.digest and isinstance(checks, list)):
+        return False
+    return only_exposure([str(it.get("name")) for it in checks if isinstance(it, dict) and not it.get("passed")])
+
+
 def _approval_problems(manifest: Manifest) -> list[str]:
-    problems = [] if manifest.passed else [f"{MANIFEST}: the gate did not pass these files."]
-    approvers = {approval.by for approval in manifest.approvals if approval.digest == manifest.digest}
+    cleared = manifest.passed or _exposure_was_accepted(manifest)
+    problems = [] if cleared else [f"{MANIFEST}: the gate did not pass these files."]
+    approvers = {person(approval.by) for approval in manifest.approvals if approval.digest == manifest.digest}
     if len(approvers) < max(1, manifest.approvals_required):
         problems.append(f"{MANIFEST}: has too few approvals for these files.")
     return problems

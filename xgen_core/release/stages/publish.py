@@ -2,8 +2,9 @@
 
 from xgen_core.release.candidate import Candidate
 from xgen_core.release.history import Standing
-from xgen_core.release.ledger import Offered, Published, now
-from xgen_core.release.manifest import Approved, Manifest
+from xgen_core.release.ledger import Offered, Published, Withdrawn, now
+from xgen_core.release.manifest import Accepted, Approved, Manifest
+from xgen_core.release.policy import enforce_policy
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.release.store import Store
@@ -19,7 +20,10 @@ def publish(spec: Spec, run: Run) -> Version:
 def publish_candidate(spec: Spec, digest: str) -> Version:
     """However often it is called, and by however many processes, a candidate gives one version."""
     with Store(spec.project).lock(spec.name):
+        enforce_policy(spec)
         standing = Standing(spec)
+        if standing.ledger.of(Withdrawn, digest):
+            raise standing.entry(digest).refusal()
         published = standing.ledger.last(Published, digest)
         if published and standing.ledger.of(Offered, digest)[0].terms != Terms.of(spec).sha256:
             raise standing.entry(digest).refusal()  # This spec may name a destination that nobody approved.
@@ -30,11 +34,13 @@ def _manifest(standing: Standing, digest: str) -> Manifest:
     entry = standing.entry(digest)
     if entry.state != "approved":
         raise entry.refusal()
+    accepted = entry.exposure_accepted
     return Manifest(
         **dict(Candidate.of(standing.spec, digest).contents()),
         digest=digest,
         version=f"v{len(standing.ledger.of(Published)) + 1:04d}-{digest[:12]}",
         published_at=now(),
         approvals=[Approved(**event.model_dump(include=set(Approved.model_fields))) for event in entry.approvals],
+        exposure_accepted=Accepted(digest=digest, by=accepted.by, at=accepted.at) if accepted else None,
         ledger_head=standing.ledger.head,
     ).sealed()
