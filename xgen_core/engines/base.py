@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,14 @@ class Generator(Protocol):
     def complete(self, features: tuple[Feature, ...], values: Floats, gaps: Mask, keys: Keys) -> Floats: ...
 
 
+class Share(NamedTuple):
+    """Which part of a fit to do, and models that have done other parts of the same fit."""
+
+    number: int = 0
+    of: int = 1
+    done: Sequence["Engine"] = ()
+
+
 class EngineSettings(Settings):
     """What an engine's parameters may be. They are checked when it is fitted, as scikit-learn's are."""
 
@@ -69,7 +77,7 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         """The published recipe, which protects nothing."""
         return cls(**{"recipe": "paper", "min_count": 1, **parameters})
 
-    def _learn(self, table: Encoded, seed: int) -> Generator:
+    def _learn(self, table: Encoded, seed: int, share: Share) -> Generator:
         raise NotImplementedError
 
     def fit(
@@ -106,7 +114,7 @@ class Engine(BaseEstimator):  # type: ignore[misc]
             warnings.warn(note, Notice, stacklevel=2)
         return self.fit_prepared(preparation, preparation.encode(frame))
 
-    def fit_prepared(self, preparation: Preparation, table: Encoded) -> Self:
+    def fit_prepared(self, preparation: Preparation, table: Encoded, share: Share | None = None) -> Self:
         """Learns from rows that `preparation` has already protected and encoded."""
         validated(self.settings, self.get_params(), type(self).__name__)
         self.preparation_ = preparation
@@ -114,9 +122,8 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         self.construction_ = Construction.learn(preparation, table)
         # Sums in a threaded BLAS would depend on the thread count.
         with ThreadpoolController().limit(limits=1):
-            self.generator_ = self._learn(
-                self.construction_.view(preparation, table), int(_keys(self.random_state, "fit")[0])
-            )
+            seen, seed = self.construction_.view(preparation, table), int(_keys(self.random_state, "fit")[0])
+            self.generator_ = self._learn(seen, seed, share or Share())
         return self
 
     def sample(
@@ -143,9 +150,15 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         write_table(self.sample_batches(n, random_state, where=where, shares=shares), [Path(path)])
 
     def sample_batches(
-        self, n: int, random_state: int | None = None, *, where: Where = None, shares: Where = None
+        self,
+        n: int,
+        random_state: int | None = None,
+        *,
+        where: Where = None,
+        shares: Where = None,
+        ahead: Sequence[Floats] = (),
     ) -> Iterator[pd.DataFrame]:
-        """The rows of `sample`, a batch at a time."""
+        """The rows of `sample`, a batch at a time. `ahead` holds results of `draw_ahead`, from the first row on."""
         self._require_fitted()
         if not isinstance(n, Integral) or n < 0:
             raise InputError("sample: the number of rows must be a whole number, 0 or more.")
@@ -154,8 +167,12 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         size = max(_BATCH_CELLS // max(len(preparation.features), 16), _BLOCK_ROWS)
         conditions = [*conditions_of(preparation, where), *self.construction_.conditions(preparation)]
         conditions += [fewer_repeats(self.repeats)] if self.repeats < 1 else []
-        drawn = batches(self._draw, key, n, size, conditions, strata_of(preparation, shares))
+        drawn = batches(self._draw, key, n, size, conditions, strata_of(preparation, shares), ahead)
         return (preparation.decode(values, first_row=first, seed=int(decoding)) for first, values in drawn)
+
+    def draw_ahead(self, first: int, count: int, random_state: int) -> Floats:
+        """A stretch of the encoded rows that `sample_batches` would try."""
+        return self._draw(row_keys(_keys(random_state, "sample")[0], first, count))
 
     def impute(self, frame: pd.DataFrame, random_state: int | None = None) -> pd.DataFrame:
         """A copy of `frame` with each null drawn given the rest of its row. Other seeds give other imputations.

@@ -24,8 +24,10 @@ Draw = Callable[[Keys], Floats]
 class Stream:
     """The rows of one key that meet all the conditions, in an order that doesn't depend on how they are taken."""
 
-    def __init__(self, draw: Draw, key: np.uint64, conditions: Sequence[Condition], batch: int) -> None:
-        self._draw, self._key, self._batch = draw, key, batch
+    def __init__(
+        self, draw: Draw, key: np.uint64, conditions: Sequence[Condition], batch: int, ahead: Sequence[Floats] = ()
+    ) -> None:
+        self._draw, self._key, self._batch, self._ahead = draw, key, batch, ahead
         self._conditions = sorted(conditions, key=lambda condition: condition.remembers)
         self._tried = self._trial = self._kept = 0
         self._hits = np.zeros(len(conditions))
@@ -47,7 +49,8 @@ class Stream:
             self._trial, self._kept, self._hits = 0, 0, 0 * self._hits
         likely = int(1.05 * missing * (self._trial + 1) / (self._kept + 1)) + _FEWEST_TRIED
         count = min(likely, self._batch) if self._conditions else missing
-        values = self._draw(row_keys(self._key, self._tried, count))
+        values = self._next(count)
+        count = values.shape[1]
         kept = np.ones(count, np.bool_)
         for place, condition in enumerate(self._conditions):
             rows = kept.copy() if condition.remembers else slice(None)
@@ -56,6 +59,15 @@ class Stream:
             kept[rows] &= met
         self._tried, self._trial, self._kept = self._tried + count, self._trial + count, self._kept + int(kept.sum())
         return values if kept.all() else values[:, kept]
+
+    def _next(self, count: int) -> Floats:
+        """Up to `count` rows, from those drawn ahead while they last."""
+        start = self._tried
+        for stretch in self._ahead:
+            if start < stretch.shape[1]:
+                return np.array(stretch[:, start : start + count])
+            start -= stretch.shape[1]
+        return self._draw(row_keys(self._key, self._tried, count))
 
     def _too_rare(self) -> InputError:
         hardest, *others = (self._conditions[place] for place in np.argsort(self._hits, kind="stable"))
@@ -85,12 +97,18 @@ def fewer_repeats(share: float) -> Condition:
 
 
 def batches(
-    draw: Draw, key: np.uint64, count: int, size: int, conditions: Sequence[Condition], strata: Sequence[Stratum]
+    draw: Draw,
+    key: np.uint64,
+    count: int,
+    size: int,
+    conditions: Sequence[Condition],
+    strata: Sequence[Stratum],
+    ahead: Sequence[Floats] = (),
 ) -> Iterator[tuple[int, Floats]]:
     """Each batch with the number of its first row. There is always one, so that an empty table has its columns."""
     keys = row_keys(~key, 0, len(strata) + 1)
     streams = [Stream(draw, keys[at], [*conditions, it.condition], size) for at, it in enumerate(strata)]
-    streams = streams or [Stream(draw, key, conditions, size)]
+    streams = streams or [Stream(draw, key, conditions, size, ahead)]
     bounds = np.cumsum([0.0, *(stratum.share for stratum in strata)] if strata else [0.0, 1.0])
     left = np.diff(np.rint(bounds / bounds[-1] * count)).astype(np.int64)
     for first in range(0, max(count, 1), size):

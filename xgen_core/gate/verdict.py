@@ -79,5 +79,6 @@ class Verdict(_Record):
         checks = [
             check.model_dump(include=with_figures if check.name in FIGURES_FOR_RECIPIENTS else always)
             for check in self.checks
+            if check.gated or check.value is not None
         ]
         return {"passed": self.passed, "checks": checks}

@@ -1,11 +1,11 @@
 """Picks a table's engine and capacity by trying them on parts of the training rows. The holdout plays no part."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from xgen_core.engines.base import Engine
+from xgen_core.engines.base import Engine, Share
 from xgen_core.engines.diffusion.model import XGenBoostDF, outputs
 from xgen_core.engines.loading import ENGINES
 from xgen_core.errors import InputError
@@ -56,8 +56,16 @@ class Chooser:
     limits: Limits
     target: str | None
     seed: int
+    _ahead: list[Engine] = field(default_factory=list, init=False)
 
-    def fit(self, wanted: EngineSpec) -> tuple[Engine, Choice]:
+    def fit_share(self, wanted: EngineSpec, share: Share) -> Engine:
+        """A part of the first model that `fit` will need, which for a large table is usually the only one."""
+        if wanted.name != "auto":
+            return self._fitted(wanted.name, wanted.parameters, self.train, share)
+        return self._fitted("ar", {"capacity": CAPACITIES[0]}, self._splits()[0][0], share)
+
+    def fit(self, wanted: EngineSpec, ahead: Iterable[Engine] = ()) -> tuple[Engine, Choice]:
+        self._ahead.extend(ahead)
         if wanted.name != "auto":
             named = self._fitted(wanted.name, wanted.parameters, self.train)
             return named, Choice(engine=wanted.name, trials=[], reason="as the spec says")
@@ -113,13 +121,17 @@ class Chooser:
         unseen = rank < min(VALIDATION_ROWS, count // 5)
         return [(self.train.take(~unseen), self.train.take(unseen))]
 
-    def _fitted(self, engine: str, parameters: Mapping[str, object], rows: Encoded) -> Engine:
+    def _fitted(
+        self, engine: str, parameters: Mapping[str, object], rows: Encoded, share: Share | None = None
+    ) -> Engine:
         kind = ENGINES[engine]
         given = {**parameters, "min_count": self.preparation.min_count, "random_state": self.seed}
         if kind is XGenBoostDF and any(it.name == self.target and it.categorical for it in rows.features):
             given.setdefault("label", self.target)
         validated(kind.settings, given, "parameters")
-        return kind(**given).fit_prepared(self.preparation, rows)
+        share = share or Share(done=self._ahead.copy())
+        self._ahead.clear()
+        return kind(**given).fit_prepared(self.preparation, rows, share)
 
     def _suits_diffusion(self) -> bool:
         return len(self.train) <= DIFFUSION_ROWS and outputs(self.train) <= DIFFUSION_OUTPUTS

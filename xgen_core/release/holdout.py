@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
+from xgen_core.tables.encoded import Integers
 from xgen_core.tables.kinds.storage import cells_of
 from xgen_core.tables.schema import Schema
 
 HOLDOUT_SHARE = 0.2
+HELD_BELOW = HOLDOUT_SHARE * 2**32
 
 _NULL = np.uint64(2**64 - 1)
 _PADDED_NUMBER = r"^\s*(?:\+|(-))?0*(\d+)(?:\.0*|(\.\d*[1-9])0*)?\s*$"
@@ -20,21 +22,26 @@ _PADDED_NUMBER = r"^\s*(?:\+|(-))?0*(\d+)(?:\.0*|(\.\d*[1-9])0*)?\s*$"
 
 def split_holdout(frame: pd.DataFrame, schema: Schema, secret: bytes) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Training rows and held-out rows, each in the order given."""
-    held, placed = np.zeros(len(frame), bool), np.zeros(len(frame), bool)
-    for column in filter(None, (schema.subject, schema.key)):
-        rows = frame[column].notna().to_numpy() & ~placed
-        held[rows] = _is_held(_spell(frame[column][rows]), secret)
-        placed |= rows
-    if not placed.all():
-        held[~placed] = _are_rows_held(frame[~placed] if placed.any() else frame, secret)
+    held = subject_draws(frame, schema, secret) < HELD_BELOW
     return frame[~held].reset_index(drop=True), frame[held].reset_index(drop=True)
 
 
-def _is_held(identities: pa.Array, secret: bytes) -> NDArray[np.bool_]:
+def subject_draws(frame: pd.DataFrame, schema: Schema, secret: bytes) -> Integers:
+    """32 bits of a keyed hash of whose each row is."""
+    draws, placed = np.zeros(len(frame), np.int64), np.zeros(len(frame), bool)
+    for column in filter(None, (schema.subject, schema.key)):
+        rows = frame[column].notna().to_numpy() & ~placed
+        draws[rows] = _draws_of_names(_spell(frame[column][rows]), secret)
+        placed |= rows
+    if not placed.all():
+        draws[~placed] = _draws_of_rows(frame[~placed] if placed.any() else frame, secret)
+    return draws
+
+
+def _draws_of_names(identities: pa.Array, secret: bytes) -> NDArray[np.uint32]:
     distinct = identities.cast(pa.large_binary()).dictionary_encode()
     digests = b"".join(hmac.digest(secret, b"holdout:" + name, "sha256") for name in distinct.dictionary.to_pylist())
-    draws = np.frombuffer(digests, ">u4")[::8] / 2**32
-    return np.asarray(draws[np.asarray(distinct.indices)] < HOLDOUT_SHARE)
+    return np.asarray(np.frombuffer(digests, ">u4")[::8][np.asarray(distinct.indices)])
 
 
 def _spell(values: pd.Series) -> pa.Array:
@@ -65,7 +72,7 @@ def _spell_floats(column: pa.Array) -> pa.Array:
     return pc.if_else(whole, integers.cast(pa.large_string()), column.cast(pa.large_string()))
 
 
-def _are_rows_held(frame: pd.DataFrame, secret: bytes) -> NDArray[np.bool_]:
+def _draws_of_rows(frame: pd.DataFrame, secret: bytes) -> NDArray[np.uint32]:
     """Each row's hash and occurrence number, so that identical rows don't all land on one side.
 
     They make one AES block, under a key that is an HMAC of the secret: as unpredictable as an HMAC of each row.
@@ -76,7 +83,7 @@ def _are_rows_held(frame: pd.DataFrame, secret: bytes) -> NDArray[np.bool_]:
     occurrence = pd.Series(rows).groupby(rows, sort=False).cumcount().to_numpy(np.uint64)
     cipher = Cipher(algorithms.AES(hmac.digest(secret, b"holdout rows", "sha256")), modes.ECB())
     blocks = cipher.encryptor().update(np.column_stack([rows, occurrence]).astype("<u8").tobytes())
-    return np.asarray(np.frombuffer(blocks, ">u4")[::4] / 2**32 < HOLDOUT_SHARE)
+    return np.asarray(np.frombuffer(blocks, ">u4")[::4])
 
 
 def _fingerprints(values: pd.Series) -> NDArray[np.uint64]:

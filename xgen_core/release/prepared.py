@@ -1,6 +1,9 @@
 """What `prepare` hands to the later stages. The rows have passed through the protection."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from xgen_core.release.files import Record, private_file
 from xgen_core.release.run import Run
@@ -16,9 +19,8 @@ class Prepared(Record):
 
 
 def save_prepared(run: Run, table: str, prepared: Prepared, train: Encoded, holdout: Encoded) -> None:
-    for part, rows in (("train", train), ("holdout", holdout)):
-        with private_file(run.table(table).rows(part)) as file:
-            np.savez(file, values=rows.values, subjects=rows.subjects)
+    save_rows(run, table, "train", train)
+    save_rows(run, table, "holdout", holdout)
     prepared.save(run.table(table).prepared)
 
 
@@ -26,6 +28,19 @@ def load_prepared(run: Run, table: str) -> Prepared:
     return Prepared.load(run.needs(run.table(table).prepared, "prepare"))
 
 
+def save_rows(run: Run, table: str, part: str, rows: Encoded) -> None:
+    save_arrays(run, table, part, rows.values, rows.subjects)
+
+
 def load_rows(run: Run, table: str, part: str, preparation: Preparation) -> Encoded:
-    with np.load(run.needs(run.table(table).rows(part), "prepare"), allow_pickle=False) as arrays:
-        return Encoded(preparation.features, arrays["values"], arrays["subjects"])
+    return Encoded(preparation.features, *load_arrays(run, table, part, "prepare"))
+
+
+def save_arrays(run: Run, table: str, name: str, *arrays: NDArray[Any]) -> None:
+    with private_file(run.table(table).rows(name)) as file:
+        np.savez(file, *arrays)
+
+
+def load_arrays(run: Run, table: str, name: str, stage: str) -> list[NDArray[Any]]:
+    with np.load(run.needs(run.table(table).rows(name), stage), allow_pickle=False) as arrays:
+        return list(arrays.values())

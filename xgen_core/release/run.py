@@ -58,6 +58,9 @@ class TableFiles:
     def model(self) -> Path:
         return self.folder / "model.xgen"
 
+    def shard(self, stage: str, index: int, count: int) -> Path:
+        return self.folder / f"shard-{stage}-{index}-of-{count}"
+
     @property
     def sample(self) -> Path:
         return self.folder / "sample"

@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from xgen_core.gate.verdict import Verdict
+from xgen_core.report.charts import Line
 
 
 class _Record(BaseModel):
@@ -14,6 +15,25 @@ class EngineTrial(_Record):
     capacity: float
     dcr: float
     detection: float
+
+
+class Exposure(_Record):
+    """Membership inference on all the versions up to each, and the share of their subjects that it is tested on."""
+
+    membership: list[float | None]
+    limit: float
+    coverage: float
+
+    @property
+    def names(self) -> dict[float, str]:
+        return {float(number): str(number) for number in range(1, len(self.membership) + 1)}
+
+    @property
+    def lines(self) -> list[Line]:
+        measured = [
+            (at, round(100 * it, 1)) for at, it in zip(self.names, self.membership, strict=True) if it is not None
+        ]
+        return [Line("All versions so far", measured), Line("The limit", [(at, 100 * self.limit) for at in self.names])]
 
 
 class ReportContext(_Record):
@@ -29,6 +49,7 @@ class ReportContext(_Record):
     standalone: bool = False
     notes: list[str] = []
     trials: dict[str, list[EngineTrial]] = {}
+    exposure: dict[str, Exposure] = {}
 
     @property
     def first_release(self) -> bool:

@@ -49,6 +49,12 @@ def write_table(batches: Iterable[pd.DataFrame], paths: Sequence[Path]) -> int:
     return rows
 
 
+def read_parquet(path: Path) -> pd.DataFrame:
+    """A file from `write_table`, in the types that it was stored with."""
+    stored = pq.read_table(path)
+    return pd.DataFrame({name: to_series(stored[name]) for name in stored.column_names})
+
+
 def read_written(path: Path, like: pd.DataFrame) -> pd.DataFrame:
     """The rows of a file from `write_table`, with the dtypes of `like` (which may be empty) and CSV escapes undone."""
     schema = _schema(like)

@@ -1,5 +1,7 @@
 """Fits the default chain."""
 
+from typing import cast
+
 import numpy as np
 
 from xgen_core.engines.autoregressive.chain import Chain
@@ -19,7 +21,10 @@ from xgen_core.threads import map_in_threads
 _FEWEST_BINS_CORRECTED = 12
 
 
-def fit_chain(table: Encoded, min_count: int, capacity: float, seed: int, n_jobs: int | None) -> Chain:
+def fit_chain(
+    table: Encoded, min_count: int, capacity: float, seed: int, n_jobs: int | None, turns: slice, done: dict[int, Link]
+) -> Chain:
+    """Links don't depend on each other. Only `turns` of those not `done` are fitted, and any others are left `None`."""
     binnings = bin_features(table, min_count, ordered_label_bins, n_jobs)
     rows = Rows.of(table, binnings)
     people = People.in_table(table, min_count)
@@ -51,8 +56,9 @@ def fit_chain(table: Encoded, min_count: int, capacity: float, seed: int, n_jobs
         return link._replace(tree=lesson.tree, forest=join(forests))
 
     slots = sorted(range(len(binnings)), key=lambda slot: -_cost(binnings[slot], slot))
-    links = dict(zip(slots, map_in_threads(fit_link, slots, n_jobs), strict=True))
-    return Chain([links[slot] for slot in sorted(links)])
+    slots = [slot for slot in slots if slot not in done][turns]
+    links = done | dict(zip(slots, map_in_threads(fit_link, slots, n_jobs), strict=True))
+    return Chain(cast(list[Link], [links.get(slot) for slot in range(len(binnings))]))
 
 
 def _cost(binning: Binning, slot: int) -> float:

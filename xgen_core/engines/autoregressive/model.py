@@ -5,7 +5,7 @@ from typing import Literal
 from xgen_core.engines.autoregressive.chain import Chain
 from xgen_core.engines.autoregressive.fitting import fit_chain
 from xgen_core.engines.autoregressive.paper import fit_paper_chain
-from xgen_core.engines.base import Engine
+from xgen_core.engines.base import Engine, Share
 from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.options import MIN_COUNT
 
@@ -33,7 +33,10 @@ class XGenBoostAR(Engine):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _learn(self, table: Encoded, seed: int) -> Chain:
+    def _learn(self, table: Encoded, seed: int, share: Share) -> Chain:
         if self.recipe == "paper":
             return fit_paper_chain(table, self.preparation_.min_count, seed, self.n_jobs)
-        return fit_chain(table, self.preparation_.min_count, self.capacity, seed, self.n_jobs)
+        chains = [model.generator_ for model in share.done if isinstance(model.generator_, Chain)]
+        done = {slot: link for chain in chains for slot, link in enumerate(chain.links) if link is not None}
+        turns = slice(share.number, None, share.of)
+        return fit_chain(table, self.preparation_.min_count, self.capacity, seed, self.n_jobs, turns, done)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from xgen_core.engines.base import Engine, EngineSettings
+from xgen_core.engines.base import Engine, EngineSettings, Share
 from xgen_core.engines.diffusion.denoiser import count_outputs
 from xgen_core.engines.diffusion.fitting import fit_mixture
 from xgen_core.engines.diffusion.mixture import Mixture
@@ -64,7 +64,7 @@ class XGenBoostDF(Engine):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _learn(self, table: Encoded, seed: int) -> Mixture:
+    def _learn(self, table: Encoded, seed: int, share: Share) -> Mixture:
         if len(table) > MOST_ROWS or outputs(table) > MOST_OUTPUTS:
             raise InputError(
                 f"the table is too large for diffusion, which takes {MOST_ROWS:,} rows, and {MOST_OUTPUTS} numbers and "

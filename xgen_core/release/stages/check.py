@@ -11,16 +11,18 @@ import xgboost
 from pandas import DataFrame
 
 from xgen_core.gate.evidence import Evidence as GateEvidence
+from xgen_core.gate.exposure import judge_exposure
 from xgen_core.gate.judge import judge
 from xgen_core.gate.suites import draft_suite
 from xgen_core.gate.verdict import Check, Verdict
 from xgen_core.release.candidate import EVIDENCE, PUBLIC, REPORT, TERMS, Candidate, Evidence, describe
 from xgen_core.release.changes import changes_between, weaker_settings
 from xgen_core.release.choosing import Choice
+from xgen_core.release.exposure import Past, save_subjects
 from xgen_core.release.files import private_file, private_folder, remove, scratch, write_private
 from xgen_core.release.ledger import Judged, Ledger
 from xgen_core.release.offers import offer_again, offer_of
-from xgen_core.release.prepared import Prepared, load_prepared, load_rows
+from xgen_core.release.prepared import Prepared, load_arrays, load_prepared, load_rows
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.report.aggregates import summarise
@@ -52,7 +54,12 @@ def check(spec: Spec, run: Run) -> Candidate:
 
 def _assemble(spec: Spec, run: Run, draft: Path) -> None:
     tables = {table: load_prepared(run, table) for table in sorted(spec.tables)}
-    judged = {table: _judge_table(spec, run, table, prepared, draft / PUBLIC) for table, prepared in tables.items()}
+    past, draws = Past(spec), {table: load_arrays(run, table, "draws", "prepare")[0] for table in tables}
+    judged = {
+        table: _judge_table(spec, run, table, prepared, draft / PUBLIC, past) for table, prepared in tables.items()
+    }
+    exposure = {table: past.exposure(table, it.verdict, draws[table]) for table, it in judged.items()}
+    save_subjects(draws, draft)
     extraction = run.extraction()
     previous = Candidate.of(spec, extraction.previous) if extraction.previous else None
     choices = {table: Choice.load(run.needs(run.table(table).choice, "train")) for table in tables}
@@ -65,6 +72,7 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
         notes=[
             note for table, prepared in tables.items() for note in (*prepared.notes, _choice(table, choices[table]))
         ],
+        exposure={table: it for table, it in exposure.items() if it},
         trials={
             table: [EngineTrial.model_validate(trial, from_attributes=True) for trial in choice.trials]
             for table, choice in choices.items()
@@ -89,7 +97,7 @@ def _choice(table: str, choice: Choice) -> str:
     return f"{table}: The engine is {choice.engine}, {choice.reason}."
 
 
-def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: Path) -> _JudgedTable:
+def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: Path, past: Past) -> _JudgedTable:
     parquet, *others = paths = [public / f"{table}.{suffix}" for suffix in spec.publish.formats]
     for path in paths:
         with run.needs(run.table(table).sample / path.name, "sample").open("rb") as file, private_file(path) as copy:
@@ -116,7 +124,11 @@ def _judge_table(spec: Spec, run: Run, table: str, prepared: Prepared, public: P
         seed=run.seed(table, "check"),
         keep=kept.append,
     )
-    return _JudgedTable(Verdict.combine([verdict, *agreement]), suite, summarise(kept[0], verdict))
+    # A table that is blocked anyway may not even be readable.
+    pooled = judge_exposure(kept[0], past.frames(table) if verdict.passed else (), spec.gate).checks
+    return _JudgedTable(
+        Verdict.combine([Verdict(checks=[*verdict.checks, *pooled]), *agreement]), suite, summarise(kept[0], verdict)
+    )
 
 
 def _same_rows(table: str, judged: DataFrame, path: Path) -> Verdict:

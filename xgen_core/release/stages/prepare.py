@@ -8,8 +8,8 @@ import pandas as pd
 from xgen_core.errors import InputError, suggest
 from xgen_core.gate.group_checks import require_modelled
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
-from xgen_core.release.holdout import HOLDOUT_SHARE, split_holdout
-from xgen_core.release.prepared import Prepared, save_prepared
+from xgen_core.release.holdout import HELD_BELOW, HOLDOUT_SHARE, subject_draws
+from xgen_core.release.prepared import Prepared, save_arrays, save_prepared
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec, TableSpec
 from xgen_core.tables.identifiers.detection import Guess, detect
@@ -44,7 +44,8 @@ def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> 
         raise
     _require_usable_target(options.target, schema)
     require_modelled(options.sensitive, schema)
-    train, holdout = split_holdout(frame, schema, run.store.secret())
+    draws = subject_draws(frame, schema, run.store.secret())
+    train, holdout = (frame[rows].reset_index(drop=True) for rows in (draws >= HELD_BELOW, draws < HELD_BELOW))
     _require_enough(frame, holdout, schema.subject)
     preparation = Preparation.fit(train, schema)
     notes = (*run.extraction().notes[table], *preparation_notes(preparation), *breach_notes(preparation, frame))
@@ -54,6 +55,7 @@ def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> 
         weakened=[f"tables.{table}.{line}" for line in _overridden_guesses(frame, options, schema)],
         notes=[f"{table}: {note}" for note in notes],
     )
+    save_arrays(run, table, "draws", np.unique(draws[draws >= HELD_BELOW]))
     save_prepared(run, table, prepared, preparation.encode(train), preparation.encode(holdout))
 
 

@@ -1,0 +1,80 @@
+"""Shards: parts of a large table's fit or sample, computed ahead on other workers.
+
+`train` and `sample` use what they find and compute the rest, so the bytes are the same with shards or without.
+"""
+
+import os
+
+import numpy as np
+
+from xgen_core.engines.base import Engine, Share
+from xgen_core.engines.loading import load
+from xgen_core.errors import InputError
+from xgen_core.release.choosing import Chooser
+from xgen_core.release.files import private_file
+from xgen_core.release.prepared import load_prepared, load_rows
+from xgen_core.release.run import Run, TableFiles
+from xgen_core.release.spec import Spec
+from xgen_core.tables.encoded import Floats
+
+SHARD_CELLS = 5_000_000
+MOST_SHARDS = 16
+
+
+def shard_count(spec: Spec, run: Run, table: str, stage: str) -> int:
+    files, options = run.table(table), spec.tables[table]
+    if run.digest() or files.sample.exists() or (stage == "train" and files.model.exists()):
+        return 0
+    prepared = load_prepared(run, table)
+    features = len(prepared.preparation.features)
+    if stage == "sample":
+        count = 0 if options.shares else prepared.rows * features // _shard_cells()
+    elif options.engine.name == "diffusion" or options.engine.parameters.get("recipe") == "paper":
+        count = 0
+    else:
+        count = min(len(load_rows(run, table, "train", prepared.preparation)) * features // _shard_cells(), features)
+    return min(count, MOST_SHARDS) if count > 1 else 0
+
+
+def run_shard(spec: Spec, run: Run, table: str, stage: str, index: int) -> None:
+    run.hold(spec)
+    files, count = run.table(table), shard_count(spec, run, table, stage)
+    if index >= count or files.shard(stage, index, count).exists():
+        return
+    if stage == "train":
+        with spec.placing_errors(table, "engine"):
+            part = chooser_for(spec, run, table).fit_share(spec.tables[table].engine, Share(index, count))
+        part.save(files.shard(stage, index, count))
+        return
+    rows = load_prepared(run, table).rows
+    first, stop = rows * index // count, rows * (index + 1) // count
+    drawn = load(run.needs(files.model, "train")).draw_ahead(first, stop - first, run.seed(table, "sample"))
+    with private_file(files.shard(stage, index, count)) as file:
+        np.save(file, drawn)
+
+
+def chooser_for(spec: Spec, run: Run, table: str) -> Chooser:
+    preparation = load_prepared(run, table).preparation
+    rows = load_rows(run, table, "train", preparation)
+    return Chooser(preparation, rows, spec.gate, spec.tables[table].target, run.seed(table, "train"))
+
+
+def fitted_ahead(files: TableFiles) -> list[Engine]:
+    return [load(path) for path in files.folder.glob("shard-train-*")]
+
+
+def drawn_ahead(spec: Spec, run: Run, table: str) -> list[Floats]:
+    """The shards from the first up to any that is missing."""
+    files, count, drawn = run.table(table), shard_count(spec, run, table, "sample"), []
+    for index in range(count):
+        if not (path := files.shard("sample", index, count)).exists():
+            break
+        drawn.append(np.load(path, mmap_mode="r"))
+    return drawn
+
+
+def _shard_cells() -> int:
+    given = os.environ.get("XGEN_SHARD_CELLS", str(SHARD_CELLS))
+    if not given.isdecimal() or not int(given):
+        raise InputError("XGEN_SHARD_CELLS: must be a whole number above 0. Correct it, or unset it.")
+    return int(given)
