@@ -15,12 +15,12 @@ NAMED = {"approvers": ["ann", "bob", "tom"], "required": 2}
 
 def test_required_counts_distinct_named_people(waiting):
     _, spec, run, digest = waiting(**NAMED)
-    for _ in range(2):
-        decide(spec, digest, approve=True, by="ann", via="airflow", reason="private remark")
+    for name in ("ann", "ann", "ANN"):
+        decide(spec, digest, approve=True, by=name, via="airflow", reason="private remark")
     with pytest.raises(Refused, match="enough approvals"):
         publish(spec, run)
     assert not spec.destination.exists()
-    decide(spec, digest, approve=True, by="bob", via="airflow")
+    decide(spec, digest, approve=True, by="bob", via="airflow", reason="Read it")
     version = publish(spec, run)
     found = verify(version.path)
     assert [approval.by for approval in found.manifest.approvals] == ["ann", "bob"]
@@ -32,6 +32,8 @@ def test_required_counts_distinct_named_people(waiting):
     ("by", "via", "message"),
     [
         ("tom", "airflow", "triggered this run"),
+        ("Tom", "airflow", "triggered this run"),
+        ("ann", "airflow", "gave no reason"),
         ("eve", "airflow", "doesn't name"),
         ("", "airflow", "needs the name"),
         ("ann", "cli", "can't stand in"),

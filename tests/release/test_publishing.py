@@ -118,5 +118,6 @@ def test_the_manifest_holds_the_allow_list_only(received):
     assert set(json.loads(text)) == {
         *("format", "release", "version", "published_at", "digest", "files", "spec_sha256", "evidence_sha256"),
         *("libraries", "passed", "verdict", "approvals_required", "approvals", "ledger_head", "checksum"),
+        *("exposure_accepted", "signature"),
     }
     assert str(received.parent) not in text

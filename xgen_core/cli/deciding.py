@@ -7,7 +7,7 @@ import typer
 
 from xgen_core.cli import options
 from xgen_core.cli.outcomes import announce, show_candidate
-from xgen_core.errors import InputError
+from xgen_core.errors import InputError, Refused
 
 if TYPE_CHECKING:
     from xgen_core.release.candidate import Candidate
@@ -23,12 +23,18 @@ def approve(
     as_json: options.JsonFlag = False,
 ) -> None:
     """Approve a waiting candidate, and publish it."""
+    from xgen_core.release.history import find_entry
     from xgen_core.release.pipeline import publish_candidate
+    from xgen_core.release.store import synced
 
     spec, candidate = _decide(spec_path, digest, approve=True, reason=reason)
     if not as_json:
         show_candidate(candidate)
-    version = publish_candidate(spec, candidate.digest)
+    with synced(spec):
+        if (state := find_entry(spec, candidate.digest).state) == "awaiting_exposure_approval":
+            announce(spec, state, candidate, None, as_json=as_json)
+            raise typer.Exit(Refused.exit_status)
+        version = publish_candidate(spec, candidate.digest)
     announce(spec, "published", candidate, version.path, as_json=as_json)
 
 
@@ -45,13 +51,15 @@ def reject(
 
 def _decide(spec_path: Path, digest: str | None, *, approve: bool, reason: str) -> tuple["Spec", "Candidate"]:
     from xgen_core.release.approvals import decide
-    from xgen_core.release.history import find_candidate, history
+    from xgen_core.release.history import WAITING, find_candidate, history
     from xgen_core.release.pipeline import local_user
     from xgen_core.release.spec import load_spec
+    from xgen_core.release.store import synced
 
     spec = load_spec(spec_path)
-    if digest is None and sum(entry.state == "awaiting_approval" for entry in history(spec)) > 1:
-        raise InputError(f"{spec.path.name}: several candidates are waiting. Give one's digest, from `xgen list`.")
-    candidate = find_candidate(spec, digest)
-    decide(spec, candidate.digest, approve=approve, by=local_user(), via="cli", reason=reason)
+    with synced(spec):
+        if digest is None and sum(entry.state in WAITING for entry in history(spec)) > 1:
+            raise InputError(f"{spec.path.name}: several candidates are waiting. Give one's digest, from `xgen list`.")
+        candidate = find_candidate(spec, digest)
+        decide(spec, candidate.digest, approve=approve, by=local_user(), via="cli", reason=reason)
     return spec, candidate

@@ -8,7 +8,7 @@ import typer
 
 from xgen_core.cli import options, terminal
 from xgen_core.cli.outcomes import SHORT_DIGEST, describe_candidate, show_candidate
-from xgen_core.errors import InputError, Refused
+from xgen_core.errors import Refused
 
 if TYPE_CHECKING:
     from xgen_core.release.history import Entry
@@ -21,14 +21,13 @@ def list_history(
 ) -> None:
     """List candidates and versions, the newest first."""
     from xgen_core.release.history import history
-    from xgen_core.release.spec import load_spec, spec_paths
+    from xgen_core.release.spec import load_spec
+    from xgen_core.release.store import synced
 
-    paths = spec_paths(place) if place.is_dir() else [place]
-    if not paths:
-        raise InputError(
-            f"{place.resolve()}: has no spec in dags/releases. Give a spec, or draft one with `xgen init`."
-        )
-    entries = [(spec.name, entry) for spec in map(load_spec, paths) for entry in history(spec)]
+    entries = []
+    for spec in map(load_spec, options.specs_at(place)):
+        with synced(spec):
+            entries += [(spec.name, entry) for entry in history(spec)]
     if as_json:
         terminal.say_json({"candidates": [{"release": name} | _describe(entry) for name, entry in entries]})
     elif entries:
@@ -50,9 +49,11 @@ def show(
     from xgen_core.release.candidate import Candidate
     from xgen_core.release.history import find_entry
     from xgen_core.release.spec import load_spec
+    from xgen_core.release.store import synced
 
     spec = load_spec(spec_path)
-    entry = find_entry(spec, digest)
+    with synced(spec):
+        entry = find_entry(spec, digest)
     candidate = Candidate.of(spec, entry.digest)
     if as_json:
         terminal.say_json(_describe(entry) | describe_candidate(candidate))
@@ -61,21 +62,27 @@ def show(
     terminal.say(f"State:     {_state(entry)}")
     for decision in entry.decisions:
         terminal.say(f"Decision:  {_in_words(decision)}")
+    for heading, event in (("Exposure:  accepted", entry.exposure_accepted), ("Withdrawn:", entry.withdrawal)):
+        if event:
+            terminal.say(f"{heading} by {event.by}, {_when(event.at)}: {' '.join(event.reason.split())}")
     if entry.path:
         terminal.say(f"Published: {entry.path}")
 
 
 def verify(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A published version's folder.")],
+    key: options.KeysOption = None,
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Check a published version's files and approvals."""
+    """Check a published version's files, approvals and signature."""
     from xgen_core.release.verify import verify as verify_folder
 
-    found = verify_folder(folder)
+    found = verify_folder(folder, options.trusted_keys(key))
     if as_json:
         answer = {"status": "passed" if found.ok else "blocked", "problems": found.problems, "notes": found.notes}
-        terminal.say_json(answer | {"digest": found.manifest.digest if found.manifest else None})
+        terminal.say_json(
+            answer | {"digest": found.manifest.digest if found.manifest else None, "key": found.signed_by}
+        )
     elif found.ok and (manifest := found.manifest):
         lines = [f"Verified: {manifest.release}, version {manifest.version}", f"Digest: {manifest.digest}"]
         lines += [f"Approved by {approval.by}, {_when(approval.at)}" for approval in manifest.approvals]
@@ -88,12 +95,16 @@ def verify(
 
 def _describe(entry: "Entry") -> dict[str, Any]:
     fields = {"approve", "by", "via", "at", "reason", "self_approval"}
+    exceptions = {"exposure_accepted": entry.exposure_accepted, "withdrawal": entry.withdrawal}
     return {
         "status": entry.state,
         "digest": entry.digest,
         "created": entry.created.isoformat(),
         "decisions": [decision.model_dump(mode="json", include=fields) for decision in entry.decisions],
-    } | ({"path": str(entry.path), "version": entry.version} if entry.path else {})
+        **{name: event.model_dump(mode="json", include=fields) for name, event in exceptions.items() if event},
+        **({"version": entry.version} if entry.version else {}),
+        **({"path": str(entry.path)} if entry.path else {}),
+    }
 
 
 def _in_words(decision: "Decision") -> str:

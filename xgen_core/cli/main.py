@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from xgen_core.cli import deciding, inspecting, releasing, standalone
+from xgen_core.cli import deciding, governing, inspecting, releasing, standalone
 from xgen_core.cli.terminal import note, say
 from xgen_core.errors import InputError, XgenError
 
@@ -24,6 +24,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "approve": deciding.approve,
     "reject": deciding.reject,
     "verify": inspecting.verify,
+    "withdraw": governing.withdraw,
+    "ledger": governing.ledger,
+    "keys": governing.keys,
     "synth": standalone.synth,
     "check": standalone.check,
 }

@@ -13,6 +13,8 @@ import typer
 from xgen_core.errors import InputError, suggest
 
 if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
     from xgen_core.tables.options import ColumnOptions
 
 SpecArgument = Annotated[Path, typer.Argument(metavar="SPEC", help="The release's YAML file.")]
@@ -23,6 +25,12 @@ DigestArgument = Annotated[
     str | None, typer.Argument(metavar="[DIGEST]", help="The start of a candidate's digest. Default: the newest.")
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output, and nothing else.")]
+KeysOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--key", metavar="PUBLIC_KEY", help="A file of trusted public keys, or their PEM text. May be repeated."
+    ),
+]
 TableOption = Annotated[str | None, typer.Option(help="The table to read from a database.")]
 QueryOption = Annotated[str | None, typer.Option(help="A SELECT to read from a database, instead of a table.")]
 SheetOption = Annotated[str | None, typer.Option(help="The sheet to read from a workbook.")]
@@ -45,6 +53,21 @@ WhereOption = Annotated[
         help="Only rows with sex=F, ward=heart,skin, age=18..65, age>=65 or, for null, died=. May be repeated.",
     ),
 ]
+
+
+def specs_at(place: Path) -> list[Path]:
+    """A spec, or those of a project folder."""
+    from xgen_core.release.spec import spec_paths
+
+    if paths := spec_paths(place) if place.is_dir() else [place]:
+        return paths
+    raise InputError(f"{place.resolve()}: has no spec in dags/releases. Give a spec, or draft one with `xgen init`.")
+
+
+def trusted_keys(given: list[str] | None) -> list["Ed25519PublicKey"]:
+    from xgen_core.release.signing import read_public_keys
+
+    return [key for each in given or () for key in read_public_keys(each)]
 
 
 def parsed_conditions(conditions: list[str] | None) -> dict[str, Any]:

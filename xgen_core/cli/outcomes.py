@@ -43,7 +43,10 @@ def describe_candidate(candidate: "Candidate") -> dict[str, Any]:
 def announce(spec: "Spec", status: str, candidate: "Candidate", path: Path | None, *, as_json: bool) -> None:
     """Say how the release ended."""
     if as_json:
-        answer = {"status": status} | ({"path": str(path.absolute()), "version": path.name} if path else {})
+        answer: dict[str, Any] = {"status": status}
+        if status == "awaiting_exposure_approval":
+            answer = {"status": "awaiting_approval", "needs_exposure_approval": True}
+        answer |= {"path": str(path.absolute()), "version": path.name} if path else {}
         terminal.say_json(answer | describe_candidate(candidate))
     else:
         terminal.say(_in_words(spec, status, candidate, path))
@@ -56,6 +59,8 @@ def _in_words(spec: "Spec", status: str, candidate: "Candidate", path: Path | No
         return "Blocked by the gate. Nothing was published."
     if status == "rejected":
         return "Rejected. Nothing was published."
+    if status == "awaiting_exposure_approval":
+        return "Past the limit on exposure over time. An exposure approver must accept that in Airflow (xgen up)."
     if spec.approval.approvers:
         return "Awaiting approval. The named approvers answer in Airflow (xgen up). Nothing is published yet."
     command = terminal.command_line("approve", spec.path, candidate.digest[:SHORT_DIGEST])

@@ -9,7 +9,7 @@ from typing import Literal
 from xgen_core.errors import InputError, Refused
 from xgen_core.release.candidate import Candidate
 from xgen_core.release.ledger import Decision, ExposureAccepted, Judged, Ledger, Offered, Published, Withdrawn, now
-from xgen_core.release.manifest import person
+from xgen_core.release.manifest import Manifest, person
 from xgen_core.release.policy import Policy, not_among, policy_for
 from xgen_core.release.spec import Spec, load_spec
 from xgen_core.release.terms import Terms
@@ -161,6 +161,21 @@ def find_entry(spec: Spec, digest_prefix: str | None = None) -> Entry:
     if len(found) != 1:
         cause = "several candidates start" if found else "no candidate starts"
         raise InputError(f'{spec.path.name}: {cause} with "{digest_prefix}". Give a digest from `xgen list`.')
+    return found[0]
+
+
+def find_version(spec: Spec, wanted: str | None = None) -> Manifest:
+    """The version with this start of a name or of a digest, withdrawn or not, or else the latest that stands."""
+    ledger = Ledger(spec)
+    if wanted is None:
+        if current := ledger.current():
+            return current.manifest
+        raise InputError(f"{spec.path.name}: has no published version. `xgen list` shows its history.")
+    manifests, start = [event.manifest for event in ledger.ever_published()], wanted.lower()
+    found = [it for it in manifests if start and (it.digest.startswith(start) or it.version.startswith(start))]
+    if len(found) != 1:
+        cause = "several versions start" if found else "no version starts"
+        raise InputError(f'{spec.path.name}: {cause} with "{wanted}". Give a version from `xgen list`.')
     return found[0]
 
 

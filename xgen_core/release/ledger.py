@@ -89,12 +89,25 @@ class Ledger:
     def __init__(self, spec: Spec) -> None:
         self.path = Store(spec.project).folder(spec.name) / "ledger.jsonl"
         self.events: list[Event] = []
-        self.head = _START
+        self.heads: list[str] = []
+        self._followed_at: dict[str, int] = {}
         self._by_digest: dict[str, list[Event]] = {}
         self._lines = self.path.read_bytes().splitlines() if self.path.exists() else []
         for number, line in enumerate(self._lines, 1):
             if not self._follows(line):
                 raise Refused(f"{self.path}: line {number} is damaged or out of place. Restore it from a backup.")
+
+    @property
+    def head(self) -> str:
+        return self.heads[-1] if self.heads else _START
+
+    def following(self, head: str) -> tuple[int, Event | None]:
+        """The number of the line that came after this head, and its event."""
+        line = self._followed_at.get(head, 0)
+        return line, self.events[line - 1] if line else None
+
+    def to_bytes(self) -> bytes:
+        return b"".join(line + b"\n" for line in self._lines)
 
     def of(self, kind: type[Kind], digest: str | None = None) -> list[Kind]:
         events = self.events if digest is None else self._by_digest.get(digest, [])
@@ -126,7 +139,7 @@ class Ledger:
             self._lines.append(json.dumps(link).encode())
             self._remember(event, hash_value([self.head, body]))
         # Replacing the file means that neither a crash nor a full disk can leave half an event.
-        write_private(self.path, b"\n".join(self._lines) + b"\n")
+        write_private(self.path, self.to_bytes())
 
     def _follows(self, line: bytes) -> bool:
         try:
@@ -135,9 +148,11 @@ class Ledger:
             self._remember(_EVENT.validate_python(link["event"]), link["hash"])
         except (ValueError, KeyError, TypeError):
             return False
-        return bool(chained)
+        # A line with a repeated or extra key could tell its reader something other than what was hashed.
+        return bool(chained) and len(link) == 3 and json.dumps(link).encode() == line
 
     def _remember(self, event: Event, head: str) -> None:
         self.events.append(event)
         self._by_digest.setdefault(event.digest, []).append(event)
-        self.head = head
+        self._followed_at[self.head] = len(self.events)
+        self.heads.append(head)

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, JsonValue
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
 
 from xgen_core.release.files import Record, hash_value
 
@@ -61,6 +61,23 @@ class Accepted(BaseModel):
     at: AwareDatetime
 
 
+class Signature(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    keyid: str
+    sig: str
+
+
+class Envelope(BaseModel):
+    """DSSE's envelope, under DSSE's names."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    payloadType: str
+    payload: str
+    signatures: list[Signature] = Field(max_length=16)
+
+
 class Manifest(Contents):
     digest: str
     version: str
@@ -68,6 +85,7 @@ class Manifest(Contents):
     approvals: list[Approved]
     exposure_accepted: Accepted | None = None
     ledger_head: str
+    signature: Envelope | None = None
     checksum: str = ""
 
     def sealed(self) -> Self:

@@ -23,7 +23,7 @@ __all__ = ["Outcome", "local_user", "publish_candidate", "run_release"]
 
 @dataclass(frozen=True)
 class Outcome:
-    status: Literal["published", "blocked", "rejected", "awaiting_approval"]
+    status: Literal["published", "blocked", "rejected", "awaiting_approval", "awaiting_exposure_approval"]
     candidate: Candidate
     path: Path | None = None
     unchanged: bool = False
@@ -56,7 +56,12 @@ def run_release(
     if waiting and (answer := approve(candidate)) is not None:
         decide(spec, candidate.digest, approve=answer, by=local_user(), via="self", run_id=run.id)
     state = Standing(spec).entry(candidate.digest).state
-    if state == "blocked" or state == "rejected" or state == "awaiting_approval":
+    if (
+        state == "blocked"
+        or state == "rejected"
+        or state == "awaiting_approval"
+        or state == "awaiting_exposure_approval"
+    ):
         return Outcome(state, candidate)
     on_stage("publish")
     return Outcome("published", candidate, publish_candidate(spec, candidate.digest).path)

@@ -8,6 +8,7 @@ from xgen_core.release.candidate import Candidate
 from xgen_core.release.files import Record, hash_value, remove
 from xgen_core.release.interval import Interval
 from xgen_core.release.ledger import Ledger, Offered
+from xgen_core.release.policy import enforce_policy
 from xgen_core.release.spec import Content, Spec
 from xgen_core.release.store import Store
 from xgen_core.release.terms import Terms
@@ -30,7 +31,7 @@ class Extraction(Record):
     notes: dict[str, list[str]]
     inputs: str
     previous: str | None
-    unchanged: bool
+    unchanged: str | None  # The digest of the standing version, if it was made from the same input.
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Run:
         cls, spec: Spec, run_id: str, *, triggered_by: str | None = None, interval: Interval | None = None
     ) -> "Run":
         """Starts the run, or resumes it with the terms, the trigger and the data interval that it first had."""
+        enforce_policy(spec)
         store, terms = Store(spec.project), Terms.of(spec)
         if store.root.is_relative_to(spec.destination.parent) or spec.destination.is_relative_to(store.root):
             raise InputError(
@@ -132,9 +134,7 @@ class Run:
         for offer in Ledger(self.spec).of(Offered):
             if offer.run_id == self.id:
                 return offer.digest
-        if self.extraction_path.exists() and (extraction := self.extraction()).unchanged:
-            return extraction.previous
-        return None
+        return self.extraction().unchanged if self.extraction_path.exists() else None
 
     def candidate(self) -> Candidate:
         if digest := self.digest():

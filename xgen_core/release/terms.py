@@ -5,11 +5,13 @@ from typing import Any, Self
 
 from xgen_core.errors import InputError, suggest
 from xgen_core.release.files import Record, hash_value
+from xgen_core.release.fingerprint import departures
 from xgen_core.release.spec import Spec
 
 
 class Terms(Record):
     spec: dict[str, Any]
+    departures: dict[str, Any]
     suites: dict[str, dict[str, Any]]
 
     @classmethod
@@ -19,15 +21,15 @@ class Terms(Record):
             if table.expectations:
                 with spec.placing_errors(name, "expectations"):
                     suites[name] = _read_suite(spec, table.expectations)
-        return cls(spec=spec.model_dump(mode="json"), suites=suites)
+        return cls(spec=spec.model_dump(mode="json"), departures=departures(spec), suites=suites)
 
     @property
     def spec_sha256(self) -> str:
-        return hash_value(self.spec)
+        return hash_value(self.departures)
 
     @property
     def sha256(self) -> str:
-        return hash_value([self.spec, self.suites])
+        return hash_value([self.departures, self.suites])
 
 
 def _read_suite(spec: Spec, name: str) -> dict[str, Any]:

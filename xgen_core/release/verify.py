@@ -1,15 +1,19 @@
 """A recipient's check of a version folder. It needs no store, no spec and no network."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from xgen_core.errors import InputError
 from xgen_core.release.files import hash_file
 from xgen_core.release.manifest import MANIFEST, Manifest, only_exposure, person
+from xgen_core.release.signing import signer
 
 MAX_MANIFEST_BYTES = 20_000_000
 
-_UNPROVEN = "Only hashes were checked. The manifest is not signed, so the publisher is unproven."
+_UNPROVEN = "Only hashes were checked. No trusted key was given (--key), so the publisher is unproven."
 
 
 @dataclass(frozen=True)
@@ -17,23 +21,25 @@ class Verification:
     problems: list[str]
     notes: list[str] = field(default_factory=list)
     manifest: Manifest | None = None
+    signed_by: str | None = None
 
     @property
     def ok(self) -> bool:
         return not self.problems
 
 
-def verify(folder: str | Path) -> Verification:
+def verify(folder: str | Path, keys: Sequence[Ed25519PublicKey] = ()) -> Verification:
+    """With `keys`, one of them must have signed the manifest."""
     folder = Path(folder)
     try:
         if not folder.is_dir():
             raise InputError(f"{folder}: no such folder. Give a version's folder, the one that holds {MANIFEST}.")
-        return _verify(folder.resolve())
+        return _verify(folder.resolve(), keys)
     except OSError as error:
         return Verification([f"{error.filename}: can't be read ({error.strerror})."])
 
 
-def _verify(folder: Path) -> Verification:
+def _verify(folder: Path, keys: Sequence[Ed25519PublicKey]) -> Verification:
     path = folder / MANIFEST
     if not path.is_file():
         hint = f" This folder holds versions: verify {folder / 'latest'}." if (folder / "latest").is_dir() else ""
@@ -55,9 +61,15 @@ def _verify(folder: Path) -> Verification:
     ]
     if accepted := manifest.exposure_accepted:
         notes.append(f"Past the limit on exposure, together with earlier versions: accepted by {accepted.by}.")
-    return Verification(
-        [*_file_problems(folder, manifest), *_approval_problems(manifest)], [*notes, _UNPROVEN], manifest
-    )
+    problems = [*_file_problems(folder, manifest), *_approval_problems(manifest)]
+    if signed_by := signer(manifest, keys):
+        notes.append(f"Signed by the trusted key {signed_by}.")
+    elif keys:
+        cause = "was changed, or was signed by a key other than those given" if manifest.signature else "is not signed"
+        problems.append(f"{MANIFEST}: {cause}.")
+    else:
+        notes.append(_UNPROVEN)
+    return Verification(problems, notes, manifest, signed_by)
 
 
 def _file_problems(folder: Path, manifest: Manifest) -> list[str]:

@@ -59,7 +59,8 @@ def _record(spec: Spec, run: Run, extracts: dict[str, _Extract]) -> None:
     ledger = Ledger(spec)
     latest = ledger.last(Published)
     previous = latest.digest if latest else None
-    unchanged = previous is not None and ledger.of(Offered, previous)[0].inputs == inputs
+    current = ledger.current()
+    unchanged = current.digest if current and ledger.of(Offered, current.digest)[0].inputs == inputs else None
     Extraction(
         content_hashes=hashes,
         columns={table: list(each.columns.items()) for table, each in extracts.items()},

@@ -1,11 +1,16 @@
 """Publish: copy an approved candidate's files to a new version. It trusts the ledger and the files, nothing else."""
 
+from contextlib import suppress
+
+from xgen_core.release.audit import hold_ledger
 from xgen_core.release.candidate import Candidate
 from xgen_core.release.history import Standing
+from xgen_core.release.keys import Keys
 from xgen_core.release.ledger import Offered, Published, Withdrawn, now
-from xgen_core.release.manifest import Accepted, Approved, Manifest
+from xgen_core.release.manifest import MANIFEST, Accepted, Approved, Manifest
 from xgen_core.release.policy import enforce_policy
 from xgen_core.release.run import Run
+from xgen_core.release.signing import signed
 from xgen_core.release.spec import Spec
 from xgen_core.release.store import Store
 from xgen_core.release.terms import Terms
@@ -22,6 +27,7 @@ def publish_candidate(spec: Spec, digest: str) -> Version:
     with Store(spec.project).lock(spec.name):
         enforce_policy(spec)
         standing = Standing(spec)
+        hold_ledger(standing.ledger, manifests_at_destination(spec), Keys(spec.project).public())
         if standing.ledger.of(Withdrawn, digest):
             raise standing.entry(digest).refusal()
         published = standing.ledger.last(Published, digest)
@@ -30,12 +36,22 @@ def publish_candidate(spec: Spec, digest: str) -> Version:
         return install(spec, standing.ledger, published.manifest if published else _manifest(standing, digest))
 
 
+def manifests_at_destination(spec: Spec) -> list[Manifest]:
+    """A damaged one is left out: it says nothing of the ledger, and `xgen verify` reports it."""
+    manifests = []
+    for path in spec.destination.glob(f"v*/{MANIFEST}"):
+        with suppress(OSError, ValueError):
+            if (manifest := Manifest.model_validate_json(path.read_bytes())).sealed() == manifest:
+                manifests.append(manifest)
+    return manifests
+
+
 def _manifest(standing: Standing, digest: str) -> Manifest:
     entry = standing.entry(digest)
     if entry.state != "approved":
         raise entry.refusal()
     accepted = entry.exposure_accepted
-    return Manifest(
+    manifest = Manifest(
         **dict(Candidate.of(standing.spec, digest).contents()),
         digest=digest,
         version=f"v{len(standing.ledger.of(Published)) + 1:04d}-{digest[:12]}",
@@ -43,4 +59,5 @@ def _manifest(standing: Standing, digest: str) -> Manifest:
         approvals=[Approved(**event.model_dump(include=set(Approved.model_fields))) for event in entry.approvals],
         exposure_accepted=Accepted(digest=digest, by=accepted.by, at=accepted.at) if accepted else None,
         ledger_head=standing.ledger.head,
-    ).sealed()
+    )
+    return signed(manifest, Keys(standing.spec.project).signing())

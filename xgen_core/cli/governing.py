@@ -1,0 +1,126 @@
+"""`xgen keys`, `xgen ledger` and `xgen withdraw`: commands for operators and auditors."""
+
+from enum import StrEnum
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from xgen_core.cli import options, terminal
+from xgen_core.errors import InputError, Refused, XgenError
+
+if TYPE_CHECKING:
+    from xgen_core.release.ledger import Withdrawn
+    from xgen_core.release.spec import Spec
+
+
+class Export(StrEnum):
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+def keys(
+    place: Annotated[Path, typer.Argument(metavar="[SPEC]", help="A spec, or a project folder.")] = Path(),
+    rotate: Annotated[bool, typer.Option("--rotate", help="Replace the signing key with a new one first.")] = False,
+    retired: Annotated[bool, typer.Option("--all", help="Print the retired keys too.")] = False,
+) -> None:
+    """Print the public key that recipients give to `xgen verify`."""
+    from xgen_core.release.keys import Keys
+    from xgen_core.release.signing import key_id, public_pem
+    from xgen_core.release.spec import load_spec
+
+    # The key of a store made in the wrong folder would verify nothing.
+    ring = Keys(load_spec(options.specs_at(place)[0]).project)
+    key = (ring.rotate() if rotate else ring.signing()).public_key()
+    terminal.say(public_pem(ring.public() if retired else [key]).decode().strip())
+    terminal.note(f"New versions are signed with key {key_id(key)}.")
+    if rotate:
+        terminal.note("Give it to recipients. Earlier versions keep their signatures; --all prints their keys.")
+
+
+def ledger(
+    spec_path: options.SpecArgument,
+    form: Annotated[Export, typer.Option("--format", help="JSON lines hold the whole chain.")] = Export.jsonl,
+    against: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FOLDER", help="A copy of a version, kept elsewhere, to check against. May be repeated."),
+    ] = None,
+    key: options.KeysOption = None,
+) -> None:
+    """Check a release's ledger, and export it for auditors."""
+    from xgen_core.release.audit import as_csv, hold_ledger
+    from xgen_core.release.keys import Keys
+    from xgen_core.release.ledger import Ledger
+    from xgen_core.release.spec import load_spec
+    from xgen_core.release.stages.publish import manifests_at_destination
+    from xgen_core.release.store import synced
+    from xgen_core.release.verify import verify
+
+    spec = load_spec(spec_path)
+    trusted = options.trusted_keys(key) or Keys(spec.project).public()
+    manifests = manifests_at_destination(spec)
+    for folder in against or ():
+        found = verify(folder, trusted)
+        if not (found.ok and found.manifest):
+            raise Refused(f"{folder}: is not verified, so it can't vouch for a ledger. {found.problems[0]}")
+        if found.manifest.release != spec.name:
+            raise InputError(f"{folder}: is a version of {found.manifest.release}. Give one of {spec.name}.")
+        manifests.append(found.manifest)
+    with synced(spec):
+        book = Ledger(spec)
+    vouched = hold_ledger(book, manifests, trusted)
+    for line in (as_csv(book) if form is Export.csv else book.to_bytes().decode()).splitlines():
+        terminal.say(line)
+    terminal.note(
+        f"The chain is whole. Signed manifests vouch for the first {vouched} of its {len(book.events)} lines. "
+        f"Head: {book.head}"
+    )
+
+
+def withdraw(
+    spec_path: options.SpecArgument,
+    reason: Annotated[str, typer.Option(help="Why, for the release's history.")],
+    version: Annotated[
+        str | None, typer.Argument(metavar="[VERSION]", help="Its name, or its digest's start. Default: the latest.")
+    ] = None,
+    as_json: options.JsonFlag = False,
+) -> None:
+    """Take a published version back from every destination."""
+    from xgen_core.release import withdrawal
+    from xgen_core.release.history import find_version
+    from xgen_core.release.ledger import Ledger, Withdrawn
+    from xgen_core.release.pipeline import local_user
+    from xgen_core.release.spec import load_spec
+    from xgen_core.release.store import synced
+
+    spec = load_spec(spec_path)
+    if not reason.strip():
+        raise InputError("--reason: is empty. Say why the version is withdrawn.")
+    with synced(spec):
+        manifest = find_version(spec, version)
+        withdrawal.withdraw(spec, manifest.version, by=local_user(), reason=reason)
+        book = Ledger(spec)
+    latest = current.manifest.version if (current := book.current()) else None
+    untold = _notify(spec, book.of(Withdrawn, manifest.digest)[0])
+    if as_json:
+        answer = {"status": "withdrawn", "version": manifest.version, "digest": manifest.digest}
+        terminal.say_json(answer | {"latest": latest, "not_notified": untold})
+    else:
+        terminal.say(f"Withdrawn: {manifest.version}")
+        terminal.say(f"The latest version is now {latest}." if latest else "No version is left.")
+
+
+def _notify(spec: "Spec", event: "Withdrawn") -> list[str]:
+    """Calls each listener, and returns the names of those that failed."""
+    failed = []
+    for point in entry_points(group="xgen.withdrawn"):
+        try:
+            point.load()(spec, event)
+        except Exception as error:
+            # Another library's message may hold a URL with its password.
+            cause = str(error) if isinstance(error, XgenError) else f"{type(error).__name__}."
+            again = terminal.command_line("withdraw", spec.path, event.version, "--reason", event.reason)
+            terminal.note(f"The withdrawal stands, but {point.name} was not notified: {cause} To try again: {again}")
+            failed.append(point.name)
+    return failed
