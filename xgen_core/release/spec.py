@@ -168,9 +168,13 @@ class Publish(Settings):
         return tuple(dict.fromkeys(("parquet", *formats)))
 
 
+class AssetSchedule(Settings):
+    asset: str
+
+
 class Spec(Settings):
     name: Name
-    schedule: str | None = None
+    schedule: str | AssetSchedule | None = None
     tables: dict[Name, TableSpec] = Field(min_length=1)
     gate: Limits = Limits()
     approval: Approval = Approval()
@@ -178,10 +182,15 @@ class Spec(Settings):
 
     _path: Path = PrivateAttr()
 
-    @field_validator("schedule")
+    @field_validator("schedule", mode="before")
     @classmethod
-    def _is_cron(cls, schedule: str | None) -> str | None:
-        if schedule is None or schedule in _PRESETS or _fires(schedule):
+    def _is_cron_or_asset(cls, schedule: Any) -> Any:
+        if isinstance(schedule, dict):
+            asset = schedule.get("asset")
+            if len(schedule) == 1 and isinstance(asset, str) and 0 < len(asset.strip()) <= 1500:
+                return AssetSchedule(asset=asset.strip())
+            raise ValueError("doesn't name one Airflow asset. Write {asset: NAME} or {asset: URI}.")
+        if schedule is None or schedule in _PRESETS or (isinstance(schedule, str) and _fires(schedule)):
             return schedule
         raise ValueError('is not a cron schedule that ever fires. Write five fields, such as "0 3 1 * *", or @monthly.')
 
@@ -190,6 +199,10 @@ class Spec(Settings):
     def _have_distinct_files(cls, tables: dict[str, TableSpec]) -> dict[str, TableSpec]:
         _distinct(tuple(tables))
         return tables
+
+    @property
+    def cron(self) -> str | None:
+        return self.schedule if isinstance(self.schedule, str) else None
 
     @property
     def path(self) -> Path:
