@@ -51,7 +51,8 @@ def _named_approvers(project: Path) -> list[str]:
     approvers: list[str] = []
     for path in spec_paths(project):
         try:
-            approvers += load_spec(path).approval.approvers
+            approval = load_spec(path).approval
+            approvers += [*approval.approvers, *approval.exposure_approvers]
         except InputError as error:
             note(f"Left out until it is fixed: {error}")
     return approvers

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Annotated, Any
 
 from airflow.api_fastapi.core_api.security import GetUserDep, get_user, requires_access_dag
@@ -12,14 +11,14 @@ from jinja2 import ChoiceLoader, PackageLoader
 from starlette.exceptions import HTTPException as AnyHTTPException
 
 from xgen_airflow import links
-from xgen_airflow.page.forms import Form, is_waiting, open_forms
+from xgen_airflow.page.forms import Form, open_forms
 from xgen_airflow.page.releases import UNREADABLE, find_spec, find_specs, readable_releases
 from xgen_airflow.page.trends import trends
 from xgen_core.cli.outcomes import SHORT_DIGEST
 from xgen_core.errors import Refused, XgenError
 from xgen_core.gate.verdict import Verdict
 from xgen_core.release.candidate import Candidate
-from xgen_core.release.history import Entry, history
+from xgen_core.release.history import WAITING, Entry, history
 from xgen_core.release.spec import Spec
 from xgen_core.release.store import synced
 from xgen_core.report.html import templates
@@ -80,7 +79,7 @@ def report(spec: RequestedSpec, digest: str) -> HTMLResponse:
         if entry is None:
             raise HTTPException(404, "This release has no such candidate.")
         candidate = Candidate.of(spec, entry.digest)
-        if is_waiting(entry):
+        if entry.state in WAITING:
             candidate.contents()  # Nobody decides on a report that was edited after the check.
         try:
             return _respond(candidate.report_path.read_bytes(), policy=f"{_POLICY}; sandbox")
@@ -108,13 +107,14 @@ def _summary(spec: Spec, user: GetUserDep) -> Summary:
     return Summary(spec.name, entries, open_forms(spec, entries, user))
 
 
-def _charted_verdicts(spec: Spec, entries: list[Entry]) -> list[tuple[datetime, Verdict]]:
+def _charted_verdicts(spec: Spec, entries: list[Entry]) -> list[tuple[str, Verdict]]:
     """Those of the versions and of the newest candidate, the oldest first."""
     charted = [entry for place, entry in enumerate(entries) if entry.version or place == 0]
     verdicts = []
     for entry in reversed(charted[:MOST_CHARTED]):
+        label = entry.version.partition("-")[0] if entry.version else "New"
         with suppress(Refused):  # Lost evidence leaves the rest of the history readable.
-            verdicts.append((entry.created, Candidate.of(spec, entry.digest).verdict))
+            verdicts.append((label, Candidate.of(spec, entry.digest).verdict))
     return verdicts
 
 

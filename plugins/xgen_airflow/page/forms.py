@@ -14,7 +14,8 @@ from sqlalchemy import select
 
 from xgen_airflow.links import ui_path
 from xgen_core.cli.outcomes import SHORT_DIGEST
-from xgen_core.release.history import Entry
+from xgen_core.release.history import WAITING, Entry
+from xgen_core.release.policy import not_among, policy_for
 from xgen_core.release.spec import Spec
 
 
@@ -26,12 +27,8 @@ class Form:
     mine: bool
 
 
-def is_waiting(entry: Entry) -> bool:
-    return entry.state.startswith("awaiting_")
-
-
 def open_forms(spec: Spec, entries: list[Entry], user: BaseUser) -> list[Form]:
-    waiting = [entry for entry in entries if is_waiting(entry)]
+    waiting = [entry for entry in entries if entry.state in WAITING]
     if not waiting:
         return []
     unanswered = (
@@ -56,9 +53,14 @@ def open_forms(spec: Spec, entries: list[Entry], user: BaseUser) -> list[Form]:
 
 
 def _would_count(spec: Spec, entry: Entry, name: str) -> bool:
-    approvers = spec.approval.approvers
-    spent = {who.casefold() for who in (entry.triggered_by or "", *(given.by for given in entry.approvals))}
-    return not approvers or (name in approvers and name.casefold() not in spent)
+    spent = [entry.triggered_by or ""]
+    if entry.state == "awaiting_exposure_approval":
+        named = list(policy_for(spec).exposure_approvers(spec))
+    elif named := list(spec.approval.approvers):
+        spent += [given.by for given in entry.approvals]
+    else:
+        return True
+    return not not_among([name], not_among(named, spent))
 
 
 def _airflow_allows(spec: Spec, assignees: list[dict[str, str]], user: BaseUser) -> bool:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from xgen_core.gate.verdict import Check, Verdict
 from xgen_core.report.charts import Line
@@ -20,18 +19,18 @@ class Trend:
         return self.latest.gated or self.latest.name.startswith("exposure_")
 
 
-def trends(verdicts: Sequence[tuple[datetime, Verdict]]) -> list[Trend]:
-    """One chart for each measured check of each table. The oldest verdict comes first."""
+def trends(verdicts: Sequence[tuple[str, Verdict]]) -> list[Trend]:
+    """One chart for each measured check of each table. Each verdict has its label, and the oldest comes first."""
     series: dict[tuple[str, str], dict[float, Check]] = defaultdict(dict)
     for place, (_, verdict) in enumerate(verdicts):
         for check in verdict.checks:
             if check.value is not None and check.unit != "count":
                 series[check.table, check.name][place] = check
-    days = {float(place): f"{moment:%y-%m-%d}" for place, (moment, _) in enumerate(verdicts)}
-    return [_trend(checks, days) for checks in series.values()]
+    labels = {float(place): label for place, (label, _) in enumerate(verdicts)}
+    return [_trend(checks, labels) for checks in series.values()]
 
 
-def _trend(checks: dict[float, Check], days: dict[float, str]) -> Trend:
+def _trend(checks: dict[float, Check], labels: dict[float, str]) -> Trend:
     latest = checks[max(checks)]
     share = latest.unit == "share"
 
@@ -41,4 +40,4 @@ def _trend(checks: dict[float, Check], days: dict[float, str]) -> Trend:
         return Line(label, [(place, 100 * max(value, 0) if share else value) for place, value in values])
 
     lines = [it for it in (line("Synthetic", "value"), line("Fresh real rows", "fresh")) if it.points]
-    return Trend(latest, plot(lines, y_unit="%" if share else "", x_names=days))
+    return Trend(latest, plot(lines, y_unit="%" if share else "", x_names=labels))
