@@ -1,5 +1,6 @@
 """Hashes, versioned records and atomic, owner-only writes."""
 
+import fcntl
 import hashlib
 import json
 import os
@@ -14,6 +15,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from xgen_core.errors import Refused
 from xgen_core.tables.atomic import atomic_file
+
+_OWNER = ".owner"
 
 
 def canonical(value: object) -> bytes:
@@ -61,6 +64,24 @@ def scratch(parent: Path) -> Iterator[Path]:
         yield folder
     finally:
         remove(folder)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Marks a folder as of use to this process alone. However the process ends, the folder is then abandoned."""
+    with os.fdopen(os.open(folder / ".claiming", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        (folder / ".claiming").rename(folder / _OWNER)
+        yield
+
+
+def is_abandoned(folder: Path) -> bool:
+    try:
+        with (folder / _OWNER).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return os.fstat(file.fileno()).st_uid == os.getuid()
+    except OSError:
+        return False
 
 
 def private_file(path: Path) -> AbstractContextManager[BinaryIO]:

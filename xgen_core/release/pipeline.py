@@ -10,12 +10,14 @@ from uuid import uuid4
 
 from xgen_core.release.approvals import decide
 from xgen_core.release.candidate import Candidate
-from xgen_core.release.files import remove
+from xgen_core.release.files import claimed, private_folder
 from xgen_core.release.history import Standing
 from xgen_core.release.interval import Interval
 from xgen_core.release.run import Run
+from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec import Spec
 from xgen_core.release.stages.publish import publish_candidate
+from xgen_core.release.store import synced
 from xgen_core.release.versions import Version
 
 __all__ = ["Outcome", "local_user", "publish_candidate", "run_release"]
@@ -25,7 +27,7 @@ __all__ = ["Outcome", "local_user", "publish_candidate", "run_release"]
 class Outcome:
     status: Literal["published", "blocked", "rejected", "awaiting_approval", "awaiting_exposure_approval"]
     candidate: Candidate
-    path: Path | None = None
+    path: Path | S3Url | None = None
     unchanged: bool = False
 
 
@@ -46,10 +48,12 @@ def run_release(
     """`approve` is asked about a candidate that passed and still needs a decision. `None` leaves it waiting."""
     run = Run.open(spec, f"cli-{uuid4().hex}", triggered_by=local_user(), interval=interval)
     try:
-        existing = _make_candidate(spec, run, on_stage)
-        candidate = run.candidate()
+        # One process does every stage, so its working files never go to a store on S3.
+        with synced(spec), claimed(private_folder(run.folder)):
+            existing = _make_candidate(spec, run, on_stage)
+            candidate = run.candidate()
     finally:
-        remove(run.folder)  # Nothing can resume this run, so even a failed one leaves no extract.
+        run.store.discard(run.folder)  # Nothing can resume this run, so even a failed one leaves no extract.
     if existing:
         return Outcome("published", candidate, existing.path, unchanged=True)
     waiting = Standing(spec).entry(candidate.digest).state == "awaiting_approval"

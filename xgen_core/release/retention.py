@@ -1,11 +1,13 @@
 """Removing confidential files that no run needs any more."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from xgen_core.release.candidate import PUBLIC, Candidate
-from xgen_core.release.files import remove
+from xgen_core.release.files import is_abandoned, remove
 from xgen_core.release.history import history
 from xgen_core.release.ledger import now
+from xgen_core.release.mirror import RUNS
+from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec import Spec
 from xgen_core.release.store import Store
 
@@ -13,15 +15,30 @@ RETENTION = timedelta(days=7)
 
 
 def sweep(spec: Spec) -> None:
-    """Removes idle runs, and the data of candidates that were never published. Reports and ledgers stay."""
+    """Removes idle and abandoned runs, and the data of candidates that were never published. Reports stay."""
     store, cutoff = Store(spec.project), now() - RETENTION
     # All releases' runs, so that the extracts of one that was renamed or retired go too.
-    for runs in store.root.glob("releases/*/runs"):
-        with store.lock(runs.parent.name):
-            for folder in runs.iterdir():
-                if folder.stat().st_mtime < cutoff.timestamp():
-                    remove(folder)
+    if isinstance(store.place, S3Url):
+        _sweep_s3(store.place / "releases", cutoff)
+    else:
+        for runs in store.place.glob(f"releases/*/{RUNS}"):
+            with store.lock(runs.parent.name):
+                for folder in runs.iterdir():
+                    if is_abandoned(folder) or folder.stat().st_mtime < cutoff.timestamp():
+                        remove(folder)
     with store.lock(spec.name):
         for entry in history(spec):
-            if entry.state not in ("published", "approved") and entry.expires < cutoff:
+            # A withdrawn version stays, because later ones are tested together with it.
+            if not entry.version and entry.state != "approved" and entry.expires < cutoff:
                 remove(Candidate.of(spec, entry.digest).folder / PUBLIC)
+
+
+def _sweep_s3(releases: S3Url, cutoff: datetime) -> None:
+    last_used: dict[str, datetime] = {}
+    for name, item in releases.listing().items():
+        if (parts := name.split("/"))[1:2] == [RUNS]:
+            run = "/".join(parts[:3])
+            last_used[run] = max(item.modified, last_used.get(run, item.modified))
+    for run, used in last_used.items():
+        if used < cutoff:
+            (releases / run).delete_all()

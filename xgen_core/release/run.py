@@ -5,10 +5,11 @@ from pathlib import Path
 
 from xgen_core.errors import InputError, Refused
 from xgen_core.release.candidate import Candidate
-from xgen_core.release.files import Record, hash_value, remove
+from xgen_core.release.files import Record, remove
 from xgen_core.release.interval import Interval
 from xgen_core.release.ledger import Ledger, Offered
 from xgen_core.release.policy import enforce_policy
+from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec import Content, Spec
 from xgen_core.release.store import Store
 from xgen_core.release.terms import Terms
@@ -84,19 +85,19 @@ class Run:
         """Starts the run, or resumes it with the terms, the trigger and the data interval that it first had."""
         enforce_policy(spec)
         store, terms = Store(spec.project), Terms.of(spec)
-        if store.root.is_relative_to(spec.destination.parent) or spec.destination.is_relative_to(store.root):
+        if _within(store.place, spec.destination.parent) or _within(spec.destination, store.place):
             raise InputError(
                 f"{spec.path.name}: publish.to: overlaps the confidential store. Publish to a folder of its own."
             )
-        # Run ids are free text, so they never become part of a path.
-        folder = store.folder(spec.name) / "runs" / hash_value(run_id)[:24]
-        with store.lock(spec.name):
+        folder = store.run_folder(spec.name, run_id)
+        with store.lock(spec.name), store.sharing(folder):
             if not (folder / "start.json").exists():
                 interval = interval or Interval.before(schedule=spec.schedule)
                 start = Start(run_id=run_id, triggered_by=triggered_by, terms=terms, interval=interval)
                 start.save(folder / "start.json")
-            folder.touch()  # Retention counts from a run's last use.
-        start = Start.load(folder / "start.json")
+            for path in (folder, folder / "start.json"):
+                path.touch()  # Retention counts from a run's last use.
+            start = Start.load(folder / "start.json")
         run = cls(spec, store, folder, run_id, start.triggered_by or triggered_by, start.terms, start.interval)
         run.hold(spec)
         return run
@@ -143,3 +144,7 @@ class Run:
 
     def discard_work(self) -> None:
         remove(self.work)
+
+
+def _within(place: Path | S3Url, other: Path | S3Url) -> bool:
+    return f"{place}/".startswith(f"{str(other).rstrip('/')}/")

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from croniter import croniter  # type: ignore[import-untyped]
 from pydantic import (
     AfterValidator,
+    ConfigDict,
     Field,
     JsonValue,
     PrivateAttr,
@@ -21,6 +22,7 @@ from pydantic import (
 
 from xgen_core.errors import InputError
 from xgen_core.gate.limits import Limits
+from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec_file import read_document
 from xgen_core.settings import Settings, explain
 from xgen_core.tables.options import Shares, TableOptions
@@ -48,6 +50,20 @@ def _local_path(path: str) -> str:
     return path
 
 
+def _folder_or_s3(place: str) -> str:
+    if place.startswith("s3://"):
+        S3Url.parse(place)
+    elif "://" in place or "\0" in place:
+        raise ValueError("must be a local path or s3://BUCKET/PREFIX. For a database, use `publish.database`.")
+    return place
+
+
+def _connection_name(connection: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", connection):
+        raise ValueError("must be a connection's name. Put its URL in the variable XGEN_CONNECTION_<NAME>.")
+    return connection
+
+
 def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     if len({name.casefold() for name in names}) < len(names):
         raise ValueError("holds the same name twice, letter case aside. Give each name once.")
@@ -58,6 +74,7 @@ Text = Annotated[str, Field(min_length=1)]
 Name = Annotated[str, AfterValidator(_safe_name)]
 LocalPath = Annotated[Text, AfterValidator(_local_path)]
 People = Annotated[tuple[Text, ...], AfterValidator(_distinct)]
+ConnectionName = Annotated[Text, AfterValidator(_connection_name)]
 Content = Literal["numbers", "text", "booleans", "dates", "times"]
 
 
@@ -65,16 +82,9 @@ class Source(Settings):
     path: LocalPath | None = None
     sheet: Text | None = None
     decimal: Literal[".", ","] | None = None
-    connection: Text | None = None
+    connection: ConnectionName | None = None
     table: Text | None = None
     query: Text | None = None
-
-    @field_validator("connection")
-    @classmethod
-    def _is_a_name(cls, connection: str | None) -> str | None:
-        if connection and not re.fullmatch(r"[\w.-]+", connection):
-            raise ValueError("must be a connection's name. Put its URL in the variable XGEN_CONNECTION_<NAME>.")
-        return connection
 
     @model_validator(mode="after")
     def _names_one_table(self) -> Self:
@@ -157,8 +167,16 @@ class Approval(Settings):
         return self
 
 
+class Database(Settings):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    connection: ConnectionName
+    schema_name: Text = Field(alias="schema")
+
+
 class Publish(Settings):
-    to: LocalPath = "published"
+    to: Annotated[Text, AfterValidator(_folder_or_s3)] = "published"
+    database: Database | None = None
     formats: tuple[Literal["parquet", "csv"], ...] = ("parquet",)
 
     @field_validator("formats")
@@ -166,6 +184,9 @@ class Publish(Settings):
     def _includes_parquet(cls, formats: tuple[str, ...]) -> tuple[str, ...]:
         # Parquet keeps the types, so it is the file that the gate judges and that other formats must match.
         return tuple(dict.fromkeys(("parquet", *formats)))
+
+    def place(self, project: Path) -> Path | S3Url:
+        return S3Url.parse(self.to) if "://" in self.to else (project / Path(self.to).expanduser()).resolve()
 
 
 class AssetSchedule(Settings):
@@ -214,9 +235,9 @@ class Spec(Settings):
         return next((folder.parent for folder in self.path.parents[:2] if folder.name == "dags"), self.path.parent)
 
     @property
-    def destination(self) -> Path:
+    def destination(self) -> Path | S3Url:
         """The folder of this release's versions."""
-        return (self.project / Path(self.publish.to).expanduser()).resolve() / self.name
+        return self.publish.place(self.project) / self.name
 
     @contextmanager
     def placing_errors(self, table: str, setting: str = "") -> Iterator[None]:

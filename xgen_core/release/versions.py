@@ -1,37 +1,27 @@
-"""Version folders at the destination: built out of sight, then shown in one rename."""
+"""Putting a version in place at its destination and in its database."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from xgen_core.errors import InputError, Refused
 from xgen_core.release.candidate import PUBLIC, Candidate
-from xgen_core.release.files import flush, remove, scratch
-from xgen_core.release.ledger import Ledger, Published
+from xgen_core.release.destinations import Destination, opened
+from xgen_core.release.files import flush, scratch
+from xgen_core.release.ledger import Ledger, Published, Withdrawn
 from xgen_core.release.manifest import MANIFEST, Manifest
-from xgen_core.release.spec import Spec
+from xgen_core.release.s3 import S3Url
+from xgen_core.release.spec import Database, Spec
+from xgen_core.release.store import Store
 from xgen_core.release.verify import verify
 
 
 @dataclass(frozen=True)
 class Version:
     name: str
-    path: Path
+    path: Path | S3Url
     digest: str
-
-
-@contextmanager
-def writing_to(spec: Spec) -> Iterator[None]:
-    try:
-        spec.destination.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise InputError(
-            f"{spec.path.name}: publish.to: can't write to {spec.destination} ({error.strerror}). "
-            "Make it a writable folder with room to spare, then run again."
-        ) from None
 
 
 def install(spec: Spec, ledger: Ledger, manifest: Manifest) -> Version:
@@ -40,22 +30,52 @@ def install(spec: Spec, ledger: Ledger, manifest: Manifest) -> Version:
     The ledger is written after the folder is whole and before it is visible. So a version is never visible without
     its record, and a retry after a crash finishes the same version.
     """
-    version = Version(manifest.version, spec.destination / manifest.version, manifest.digest)
-    with writing_to(spec):
-        for abandoned in spec.destination.glob(".unfinished-*"):
-            remove(abandoned)
-        if version.path.exists():
-            _require_match(version.path, manifest, f"{version.path} was altered. Move it away and run again.")
-        else:
-            with scratch(spec.destination) as draft:
-                _fill(draft, Candidate.of(spec, manifest.digest), manifest)
-                if not ledger.of(Published, manifest.digest):
-                    ledger.append(Published(digest=manifest.digest, manifest=manifest))
-                draft.rename(version.path)
-        version.path.chmod(0o555)
-        if ledger.of(Published)[-1].digest == manifest.digest:
-            _point_latest_at(version.path)
-    return version
+
+    def record() -> None:
+        if not ledger.of(Published, manifest.digest):
+            ledger.append(Published(digest=manifest.digest, manifest=manifest))
+        Store(spec.project).commit(spec.name)
+
+    with opened(spec, spec.destination) as destination:
+        put_in_place(spec, destination, manifest, record)
+        current = ledger.current()
+        if is_latest := current is not None and current.digest == manifest.digest:
+            destination.point_latest_at(manifest.version)
+    if is_latest and spec.publish.database:
+        load_database(spec, ledger, spec.publish.database, manifest)
+    return Version(manifest.version, spec.destination / manifest.version, manifest.digest)
+
+
+def put_in_place(
+    spec: Spec, destination: Destination, manifest: Manifest, before_visible: Callable[[], None] = lambda: None
+) -> None:
+    if destination.has(manifest.version):
+        refusal = f"{destination.place / manifest.version} was altered. Move it away and run again."
+        with destination.reading(manifest.version) as folder:
+            _require_match(folder, manifest, refusal)
+        return
+    with scratch(destination.workspace) as draft:
+        _fill(draft, Candidate.of(spec, manifest.digest), manifest)
+        before_visible()
+        destination.show(draft, manifest.version)
+
+
+def load_database(spec: Spec, ledger: Ledger, database: Database, manifest: Manifest | None) -> None:
+    """Makes the release's tables those of this version. Given none, removes them."""
+    from xgen_core.release.database import ForeignKey, TableFile, swap_tables
+
+    tables = {}
+    if manifest:
+        candidate = Candidate.of(spec, manifest.digest)
+        candidate.contents()
+        for name, table in candidate.terms.spec["tables"].items():
+            links = [ForeignKey(link["columns"], link["references"]) for link in table.get("foreign_keys", ())]
+            tables[name] = TableFile(candidate.folder / PUBLIC / f"{name}.parquet", table.get("key", ()), links)
+    withdrawn = [event.version for event in ledger.of(Withdrawn)]
+    try:
+        swap_tables(database, spec.name, manifest.version if manifest else None, tables, withdrawn)
+    except (InputError, Refused) as error:
+        raise type(error)(f"{spec.path.name}: publish.database: {error}") from None
 
 
 def _fill(draft: Path, candidate: Candidate, manifest: Manifest) -> None:
@@ -73,10 +93,3 @@ def _require_match(folder: Path, manifest: Manifest, refusal: str) -> None:
     found = verify(folder)
     if not (found.ok and found.manifest and found.manifest.checksum == manifest.checksum):
         raise Refused(refusal)
-
-
-def _point_latest_at(path: Path) -> None:
-    with scratch(path.parent) as draft:
-        (draft / "latest").symlink_to(path.name)
-        (draft / "latest").replace(path.parent / "latest")
-    flush(path.parent)

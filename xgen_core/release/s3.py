@@ -1,0 +1,152 @@
+"""Objects on S3. The endpoint and the credentials come from the process's environment, never from a spec."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from shutil import copyfileobj
+from typing import Any, NamedTuple, Self
+
+from xgen_core.errors import InputError
+from xgen_core.release.files import private_file
+
+_MISSING = ("NoSuchKey", "404")
+_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+
+
+class Listed(NamedTuple):
+    etag: str
+    modified: datetime
+
+
+class S3Error(InputError):
+    def __init__(self, url: "S3Url", code: str) -> None:
+        self.code = code
+        super().__init__(
+            f"{url}: S3 can't be used ({code}). Check the bucket, the AWS_* variables and the network, then run again."
+        )
+
+
+@dataclass(frozen=True)
+class S3Url:
+    """An object, or the prefix of several."""
+
+    bucket: str
+    key: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """
+        >>> str(S3Url.parse("s3://bucket/releases/") / "people")
+        's3://bucket/releases/people'
+        """
+        match = re.fullmatch(r"s3://([A-Za-z0-9][\w.-]+)(/[^?#\x00-\x1f]*)?", text)
+        parts = [part for part in (match[2] or "").split("/") if part] if match else []
+        if not match or {".", ".."} & set(parts):
+            raise ValueError("isn't a place on S3. Write s3://BUCKET/PREFIX, without credentials or options.")
+        return cls(match[1], "/".join(parts))
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.key}"
+
+    def __truediv__(self, name: str) -> "S3Url":
+        return S3Url(self.bucket, f"{self.key}/{name}".strip("/"))
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "S3Url":
+        return S3Url(self.bucket, self.key.rpartition("/")[0])
+
+    def listing(self) -> dict[str, Listed]:
+        """Every object under this prefix, by its name below it."""
+        prefix = f"{self.key}/".lstrip("/")
+        with self._client() as client:
+            pages = client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
+            found = {item["Key"].removeprefix(prefix): item for page in pages for item in page.get("Contents", ())}
+        # Consoles make empty objects as folders, and a name with ".." would lead out of a local copy.
+        return {
+            name: Listed(item["ETag"], item["LastModified"])
+            for name, item in found.items()
+            if not {"", ".", ".."} & set(name.split("/"))
+        }
+
+    def glob(self, pattern: str) -> list["S3Url"]:
+        return [self / name for name in self.listing() if fnmatchcase(name, pattern)]
+
+    def read_bytes(self) -> bytes:
+        if found := self.read():
+            return found[0]
+        raise FileNotFoundError(str(self))
+
+    def read(self) -> tuple[bytes, str] | None:
+        """The content and its ETag."""
+        with self._client(ignoring=_MISSING) as client:
+            answer = client.get_object(Bucket=self.bucket, Key=self.key)
+            return answer["Body"].read(), answer["ETag"]
+        return None
+
+    def download(self, path: Path) -> str | None:
+        with self._client(ignoring=_MISSING) as client:
+            answer = client.get_object(Bucket=self.bucket, Key=self.key)
+            with private_file(path) as file:
+                copyfileobj(answer["Body"], file, 1 << 20)
+            return str(answer["ETag"])
+        return None
+
+    def write(self, content: bytes) -> None:
+        with self._client() as client:
+            client.put_object(Bucket=self.bucket, Key=self.key, Body=content)
+
+    def swap(self, content: bytes, etag: str | None) -> str | None:
+        """Writes only if the object still has `etag` or, given none, doesn't exist. Returns the new ETag if so."""
+        condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
+        with self._client(ignoring=_LOST_RACE) as client:
+            return str(client.put_object(Bucket=self.bucket, Key=self.key, Body=content, **condition)["ETag"])
+        # If the answer to a write is lost, the client's retry is refused because of that same write.
+        found = self.read()
+        return found[1] if found and found[0] == content else None
+
+    def upload(self, path: Path) -> str:
+        with self._client() as client, path.open("rb") as file:
+            client.upload_fileobj(file, self.bucket, self.key)
+            return str(client.head_object(Bucket=self.bucket, Key=self.key)["ETag"])
+
+    def delete(self) -> None:
+        with self._client() as client:
+            client.delete_object(Bucket=self.bucket, Key=self.key)
+
+    def delete_all(self) -> None:
+        for name in self.listing():
+            (self / name).delete()
+
+    @contextmanager
+    def _client(self, ignoring: tuple[str, ...] = ()) -> Iterator[Any]:
+        try:
+            from botocore.exceptions import BotoCoreError, ClientError
+        except ImportError:
+            raise InputError(f'{self}: S3 needs a library that isn\'t installed. Install "xgen[s3]".') from None
+        settings = tuple(sorted((name, os.environ[name]) for name in os.environ if name.startswith("AWS_")))
+        try:
+            yield _client_for(os.getpid(), settings)
+        except ClientError as error:
+            if (code := error.response.get("Error", {}).get("Code", "no code")) not in ignoring:
+                raise S3Error(self, code) from None
+        except BotoCoreError as error:
+            raise S3Error(self, type(error).__name__) from None
+
+
+@cache
+def _client_for(process: int, settings: tuple[tuple[str, str], ...]) -> Any:
+    """One for each process, because a forked child must not share its parent's sockets."""
+    import boto3
+    from botocore.config import Config
+
+    return boto3.Session().client("s3", config=Config(connect_timeout=15, retries={"mode": "standard"}))
