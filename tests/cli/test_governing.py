@@ -128,4 +128,8 @@ def test_a_withdrawal_stands_and_is_not_undone_by_a_rerun(waiting, received, mon
     assert xgen("show", waiting, "--json").json["status"] == "withdrawn"
     assert not list(load_spec(waiting).destination.rglob("*.parquet"))
     xgen("withdraw", waiting, "v0001", "--reason", "Wrong month")
-    assert len(Ledger(load_spec(waiting)).events) == 5
+    path = Ledger(load_spec(waiting)).path
+    *before, _ = path.read_text().splitlines(keepends=True)
+    assert len(before) == 4
+    path.write_text("".join(before))
+    assert "lacks the withdrawal" in xgen("run", waiting, "--approve", expect=3).err

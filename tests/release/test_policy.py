@@ -42,6 +42,7 @@ def approve(spec, digest, *names):
         ({"approval": {"required": 2}}, {}, {"approval": NAMED}, "approval.required"),
         ({"approval": {"approvers": ["Ann"]}}, {"approval": {"approvers": ["bob"]}}, {"approval": NAMED}, '"Ann"'),
         ({"approval": {"exposure_approvers": []}}, {"approval": {"exposure_approvers": ["eve"]}}, {}, '"eve"'),
+        ({"gate": {"membership": {"max": 0.6}}}, {"approval": {"exposure_approvers": ["eve"]}}, {}, '"eve"'),
         ({"allow": {"self_approval": False}}, {}, {"approval": NAMED}, "names nobody"),
         ({"allow": {"public_code_lists": False}}, {"table": {"columns": {"a": {"public": ["x"]}}}}, {}, "a.public"),
     ],

@@ -69,7 +69,7 @@ def ledger(
         manifests.append(found.manifest)
     with synced(spec):
         book = Ledger(spec)
-    vouched = hold_ledger(book, manifests, trusted)
+        vouched = hold_ledger(book, manifests, trusted)
     for line in (as_csv(book) if form is Export.csv else book.to_bytes().decode()).splitlines():
         terminal.say(line)
     terminal.note(
@@ -88,26 +88,22 @@ def withdraw(
 ) -> None:
     """Take a published version back from every destination."""
     from xgen_core.release import withdrawal
-    from xgen_core.release.history import find_version
-    from xgen_core.release.ledger import Ledger, Withdrawn
+    from xgen_core.release.ledger import Ledger
     from xgen_core.release.pipeline import local_user
     from xgen_core.release.spec import load_spec
     from xgen_core.release.store import synced
 
     spec = load_spec(spec_path)
-    if not reason.strip():
-        raise InputError("--reason: is empty. Say why the version is withdrawn.")
     with synced(spec):
-        manifest = find_version(spec, version)
-        withdrawal.withdraw(spec, manifest.version, by=local_user(), reason=reason)
+        event = withdrawal.withdraw(spec, version, by=local_user(), reason=reason)
         book = Ledger(spec)
     latest = current.manifest.version if (current := book.current()) else None
-    untold = _notify(spec, book.of(Withdrawn, manifest.digest)[0])
+    untold = _notify(spec, event)
     if as_json:
-        answer = {"status": "withdrawn", "version": manifest.version, "digest": manifest.digest}
+        answer = {"status": "withdrawn", "version": event.version, "digest": event.digest}
         terminal.say_json(answer | {"latest": latest, "not_notified": untold})
     else:
-        terminal.say(f"Withdrawn: {manifest.version}")
+        terminal.say(f"Withdrawn: {event.version}")
         terminal.say(f"The latest version is now {latest}." if latest else "No version is left.")
 
 

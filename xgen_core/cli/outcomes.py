@@ -7,6 +7,7 @@ from xgen_core.cli import terminal
 
 if TYPE_CHECKING:
     from xgen_core.release.candidate import Candidate
+    from xgen_core.release.s3 import S3Url
     from xgen_core.release.spec import Spec
 
 SHORT_DIGEST = 12
@@ -40,19 +41,19 @@ def describe_candidate(candidate: "Candidate") -> dict[str, Any]:
     }
 
 
-def announce(spec: "Spec", status: str, candidate: "Candidate", path: Path | None, *, as_json: bool) -> None:
+def announce(spec: "Spec", status: str, candidate: "Candidate", path: "Path | S3Url | None", *, as_json: bool) -> None:
     """Say how the release ended."""
     if as_json:
         answer: dict[str, Any] = {"status": status}
         if status == "awaiting_exposure_approval":
             answer = {"status": "awaiting_approval", "needs_exposure_approval": True}
-        answer |= {"path": str(path.absolute()), "version": path.name} if path else {}
+        answer |= {"path": str(path), "version": path.name} if path else {}
         terminal.say_json(answer | describe_candidate(candidate))
     else:
         terminal.say(_in_words(spec, status, candidate, path))
 
 
-def _in_words(spec: "Spec", status: str, candidate: "Candidate", path: Path | None) -> str:
+def _in_words(spec: "Spec", status: str, candidate: "Candidate", path: "Path | S3Url | None") -> str:
     if status == "published":
         return f"Published: {path}"
     if status == "blocked":

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from xgen_core.errors import Refused
-from xgen_core.release.ledger import Event, Ledger, Published
-from xgen_core.release.manifest import Manifest
+from xgen_core.release.ledger import Event, Ledger, Published, Withdrawn
+from xgen_core.release.manifest import MANIFEST, Manifest
 from xgen_core.release.signing import signer
 
 _COLUMNS = (
@@ -39,6 +39,11 @@ def hold_ledger(ledger: Ledger, manifests: Iterable[Manifest], keys: Sequence[Ed
                 f"{ledger.path}: {event.manifest.version} is not signed by a trusted key. "
                 "Restore the ledger and the public keys, retired ones included, from a backup."
             )
+    # No manifest is signed over a withdrawal until the next version, but the store shows that it happened.
+    recorded = {event.version for event in ledger.of(Withdrawn)}
+    for kept in ledger.path.parent.glob(f"withdrawn/*/{MANIFEST}"):
+        if kept.parent.name not in recorded:
+            raise Refused(f"{ledger.path}: lacks the withdrawal of {kept.parent.name}. Restore it from a backup.")
     return vouched
 
 

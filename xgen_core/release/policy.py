@@ -8,11 +8,14 @@ from pydantic import Field, StrictBool, ValidationError
 
 from xgen_core.errors import InputError, Refused
 from xgen_core.gate.limits import Limits
-from xgen_core.release.manifest import EXPOSURE, person
+from xgen_core.release.files import write_private
+from xgen_core.release.manifest import person
 from xgen_core.release.spec import People, Spec
 from xgen_core.release.spec_file import read_document
 from xgen_core.release.store import Store
 from xgen_core.settings import Settings, explain
+
+_IN_STORE = "policy.yaml"
 
 
 class ApprovalPolicy(Settings):
@@ -38,9 +41,8 @@ class Policy(Settings):
     def exposure_approvers(self, spec: Spec) -> tuple[str, ...]:
         if self.approval.exposure_approvers is not None:
             return self.approval.exposure_approvers
-        # Otherwise a spec could get round a floor on exposure by naming a friend to accept it.
-        has_floor = any(name.startswith(EXPOSURE.rstrip("_")) for name in self.gate.model_fields_set)
-        return () if has_floor else spec.approval.exposure_approvers
+        # The gate's limits hold for exposure too, so a spec could get round a floor by naming a friend to accept it.
+        return () if self.gate.model_fields_set else spec.approval.exposure_approvers
 
     def breaches(self, spec: Spec) -> list[str]:
         return [*self._of_tables(spec), *self._of_gate(spec), *self._of_approval(spec)]
@@ -82,17 +84,25 @@ def not_among(names: Iterable[str], others: Iterable[str]) -> list[str]:
 
 def policy_for(spec: Spec) -> Policy:
     """Read afresh each time. A policy that is there, or is named, but can't be read refuses everything."""
-    named = os.environ.get("XGEN_POLICY")
-    path = Path(named).expanduser() if named else Store(spec.project).root / "policy.yaml"
-    if named and not path.is_absolute():
-        raise Refused("XGEN_POLICY: is a relative path, which would depend on who runs xgen. Give an absolute one.")
-    if not named and not os.path.lexists(path):
-        return Policy()
+    if named := os.environ.get("XGEN_POLICY"):
+        if not (path := Path(named).expanduser()).is_absolute():
+            raise Refused("XGEN_POLICY: must be the absolute path of a file, so that all processes read the same one.")
+        return _read(path, path)
+    store = Store(spec.project)
+    path = store.root / _IN_STORE
+    if store.mirror:
+        if not (found := (store.mirror.url / _IN_STORE).read()):
+            return Policy()
+        write_private(path, found[0])
+    return _read(path, store.place / _IN_STORE) if os.path.lexists(path) else Policy()
+
+
+def _read(path: Path, place: object) -> Policy:
     try:
         return Policy.model_validate(read_document(path, "policy"))
     except (ValidationError, InputError) as error:
         cause = explain(error) if isinstance(error, ValidationError) else error
-        raise Refused(f"{path}: {cause} Nothing is released until this policy can be read.") from None
+        raise Refused(f"{place}: {cause} Nothing is released until this policy can be read.") from None
 
 
 def enforce_policy(spec: Spec) -> Policy:
