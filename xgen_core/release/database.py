@@ -62,7 +62,7 @@ def swap_tables(
     with _transaction(database.connection) as connection:
         connection.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext(:name))"), {"name": f"xgen {schema}"})
         _run(connection, f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
-        comments = {name: comment for name, comment in connection.execute(_RELATIONS, {"schema": schema})}
+        comments = {row[0]: row[1] for row in connection.execute(_RELATIONS, {"schema": schema})}
         ours = {name: found for name, comment in comments.items() if (found := _version_in(comment, release, name))}
         if version is None:
             _drop(connection, schema, [name for name in ours if ours[name] in withdrawn])
