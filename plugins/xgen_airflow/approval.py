@@ -1,102 +1,149 @@
-"""The approval form. Its answer counts only once it is in the release store, under the candidate's digest."""
+"""The forms. An answer counts only once it is in the release store, under the candidate's digest."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from airflow.providers.standard.operators.hitl import HITLOperator
-from airflow.sdk import Context, Param
-from airflow.sdk.configuration import conf
-from airflow.sdk.execution_time.hitl import HITLUser
+from airflow.sdk import BaseNotifier, Context, Param
+from airflow.sdk.definitions.param import ParamsDict
+from airflow.sdk.exceptions import TaskAwaitingInput
 
-from xgen_airflow.faults import discreetly
-from xgen_airflow.tasks import open_run
+from xgen_airflow.assignees import assignees
+from xgen_airflow.faults import fail
+from xgen_airflow.links import ReleaseLink, report_path
+from xgen_airflow.notices import Notice, tell
+from xgen_airflow.tasks import in_run
 from xgen_core.cli.outcomes import SHORT_DIGEST
 from xgen_core.errors import Refused
-from xgen_core.release.approvals import decide
-from xgen_core.release.candidate import Candidate
-from xgen_core.release.history import Entry, find_entry
+from xgen_core.release.approvals import accept_exposure, decide
+from xgen_core.release.history import Entry, State, find_entry
 from xgen_core.release.ledger import now
+from xgen_core.release.policy import not_among
+from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.report.scorecard import scorecard_markdown
 
 
-def options_for(digest: str) -> list[str]:
+def options_for(digest: str, verb: str = "Approve") -> list[str]:
     """Airflow keeps a form's text when its task is cleared, so the answer itself must name the candidate."""
-    return [f"Approve {digest[:SHORT_DIGEST]}", f"Reject {digest[:SHORT_DIGEST]}"]
+    return [f"{verb} {digest[:SHORT_DIGEST]}", f"Reject {digest[:SHORT_DIGEST]}"]
 
 
-class Approve(HITLOperator):
+class Form(HITLOperator):
     """Asks one person. There is no default answer, so a timeout fails the task. A retry asks again."""
 
     template_fields = ()  # The form holds column names and lines of the spec, which must stay text.
+    operator_extra_links = (ReleaseLink(),)
 
-    def __init__(self, *, spec: Spec, **kwargs: Any) -> None:
-        reason = Param(None, type=["string", "null"], title="Reason", description="Recorded with your decision.")
-        kwargs |= {"params": {"reason": reason}, "do_xcom_push": False}
-        super().__init__(
-            subject=f"Publish {spec.name}?", options=["Not ready"], response_timeout=spec.approval.timeout, **kwargs
-        )
+    question: str
+    verb: str
+    event: Literal["waiting", "exposure"]
+    asked_in: State
+    settled_in: tuple[State, ...]
+
+    def __init__(self, *, spec: Spec, notify: Sequence[BaseNotifier], **kwargs: Any) -> None:
+        kwargs |= {"response_timeout": spec.approval.timeout, "do_xcom_push": False}
+        super().__init__(subject=self.question.format(spec.name), options=["Not ready"], **kwargs)
         self.spec = spec
+        self.notify = notify
 
     def execute(self, context: Context) -> None:
-        if discreetly(lambda: self._fill_form(context)):
-            super().execute(context)
+        if notice := in_run(self.spec, context, self._fill):
+            try:
+                super().execute(context)
+            except TaskAwaitingInput:
+                tell(self.notify, notice, context)
+                raise
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> None:
-        discreetly(lambda: self._record(context, event))
+        if "error" in event or not event.get("responded_by_user"):
+            fail(f"{self.spec.name}: nobody answered in time, so nothing is published. Start a new run.")
+        user = event["responded_by_user"]["name"]
+        if not in_run(self.spec, context, lambda run: self._record(run, user, event)):
+            fail(f"{self.spec.name}: rejected by {user}. Nothing is published.")
+        print(f"Recorded from {user}: {event['chosen_options'][0]}")
 
-    def _fill_form(self, context: Context) -> bool:
-        """False when there is nothing to ask, as after the task was cleared."""
-        run = open_run(self.spec, context)
+    def who_may_answer(self, entry: Entry, run: Run) -> list[str]:
+        """A form takes one answer, so it isn't offered to anyone whose answer wouldn't count."""
+        raise NotImplementedError
+
+    def agree(self, run: Run, digest: str, user: str, reason: str) -> None:
+        raise NotImplementedError
+
+    def too_few_left(self, run: Run) -> Refused:
+        return Refused(
+            f'{self.spec.name}: "{run.triggered_by}" triggered this run, so can\'t approve it, and too few approvers '
+            "are left. Trigger a new run as someone else."
+        )
+
+    def _fill(self, run: Run) -> Notice | None:
+        """None when there is nothing to ask, as after the task was cleared."""
         candidate = run.candidate()
         entry = find_entry(self.spec, candidate.digest)
-        if entry.state in ("approved", "published"):
-            print(f"Candidate {candidate.digest} already has all its approvals.")
-            return False
-        if entry.state != "awaiting_approval":
+        if entry.state in self.settled_in:
+            print(f"Candidate {candidate.digest} needs no answer here.")
+            return None
+        if entry.state != self.asked_in:
             raise entry.refusal()
-        self.options = options_for(candidate.digest)
-        self.body = _form_text(candidate)
+        names = self.who_may_answer(entry, run)
+        self.assigned_users = assignees(names)
+        self.options = options_for(candidate.digest, self.verb)
+        self.body = (
+            f"{scorecard_markdown(candidate.context)}\n\n"
+            f"Your answer applies to these exact files only: `{candidate.digest}`\n\n"
+            f"[Read the full report]({report_path(self.spec.name, candidate.digest)})"
+        )
         self.response_timeout = entry.expires - now()  # One deadline covers all the candidate's forms.
-        names = self._who_may_answer(entry, run.triggered_by)
-        # Airflow matches assignees by id, which is the name only under this manager. The store checks in any case.
-        if names and conf.get("core", "auth_manager", fallback="").endswith(".SimpleAuthManager"):
-            self.assigned_users = [HITLUser(id=name, name=name) for name in names]
+        # Made here, after Airflow has merged the run's parameters in, so that they can't fill in the reason.
+        kind = "string" if names else ["string", "null"]
+        reason = Param(None, type=kind, title="Reason", description="Recorded with your decision.", source="task")
+        self.params = ParamsDict({"reason": reason})
+        return Notice(self.event, self.spec.name, candidate.digest, names)
+
+    def _record(self, run: Run, user: str, event: dict[str, Any]) -> bool:
+        digest = run.candidate().digest
+        yes, no = options_for(digest, self.verb)
+        if event["chosen_options"] not in ([yes], [no]):
+            raise Refused(f"{self.spec.name}: the form showed an earlier candidate. Start a new run.")
+        reason = str((event["params_input"] or {}).get("reason") or "")
+        if event["chosen_options"] == [no]:
+            decide(self.spec, digest, approve=False, by=user, via="airflow", reason=reason, run_id=run.id)
+            return False
+        self.agree(run, digest, user, reason)
         return True
 
-    def _who_may_answer(self, entry: Entry, triggered_by: str | None) -> list[str]:
-        """A form takes one answer, so it isn't offered to anyone whose approval wouldn't count."""
-        approval = self.spec.approval
-        spent = {name.casefold() for name in (triggered_by or "", *(given.by for given in entry.approvals))}
-        names = [name for name in approval.approvers if name.casefold() not in spent]
-        if approval.approvers and len(names) + len(entry.approvals) < approval.required:
-            raise Refused(
-                f'{self.spec.name}: "{triggered_by}" triggered this run, so can\'t approve it, and too few approvers '
-                "are left. Trigger a new run as someone else."
-            )
+
+class Approve(Form):
+    question = "Publish {}?"
+    verb = "Approve"
+    event = "waiting"
+    asked_in = "awaiting_approval"
+    settled_in = ("approved", "published")
+
+    def who_may_answer(self, entry: Entry, run: Run) -> list[str]:
+        approval, needed = self.spec.approval, self.spec.approval.required - len(entry.approvals)
+        # The last forms are kept for those whom the policy requires.
+        wanted = entry.missing_approvers if len(entry.missing_approvers) >= needed else approval.approvers
+        names = not_among(wanted, [run.triggered_by or "", *(given.by for given in entry.approvals)])
+        if approval.approvers and (len(names) < needed or not_among(entry.missing_approvers, names)):
+            raise self.too_few_left(run)
         return names
 
-    def _record(self, context: Context, event: dict[str, Any]) -> None:
-        if "error" in event or not event.get("responded_by_user"):
-            raise Refused(f"{self.spec.name}: nobody answered in time, so nothing is published. Start a new run.")
-        run = open_run(self.spec, context)
-        digest = run.candidate().digest
-        approve, reject = options_for(digest)
-        if event["chosen_options"] not in ([approve], [reject]):
-            raise Refused(f"{self.spec.name}: the form showed an earlier candidate. Start a new run.")
-        approved, user = event["chosen_options"] == [approve], event["responded_by_user"]["name"]
-        reason = str((event["params_input"] or {}).get("reason") or "")
-        decide(self.spec, digest, approve=approved, by=user, via="airflow", reason=reason, run_id=run.id)
-        if not approved:
-            raise Refused(f"{self.spec.name}: rejected by {user}. Nothing is published.")
-        print(f"Candidate {digest} approved by {user}.")
+    def agree(self, run: Run, digest: str, user: str, reason: str) -> None:
+        decide(self.spec, digest, approve=True, by=user, via="airflow", reason=reason, run_id=run.id)
 
 
-def _form_text(candidate: Candidate) -> str:
-    return "\n\n".join(
-        [
-            scorecard_markdown(candidate.context),
-            f"Your answer applies to these exact files only: `{candidate.digest}`",
-            "The full report is on the server:",
-            "    " + " ".join(str(candidate.report_path).splitlines()),  # Indented code, so no path is markup.
-        ]
-    )
+class AcceptExposure(Form):
+    question = "Let {} go past the limit on exposure over time?"
+    verb = "Accept exposure of"
+    event = "exposure"
+    asked_in = "awaiting_exposure_approval"
+    settled_in = ("awaiting_approval", "approved", "published")
+
+    def who_may_answer(self, entry: Entry, run: Run) -> list[str]:
+        if names := not_among(self.spec.approval.exposure_approvers, [run.triggered_by or ""]):
+            return names
+        raise self.too_few_left(run)
+
+    def agree(self, run: Run, digest: str, user: str, reason: str) -> None:
+        accept_exposure(self.spec, digest, by=user, via="airflow", reason=reason, run_id=run.id)

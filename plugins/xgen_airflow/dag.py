@@ -1,22 +1,31 @@
 """One spec as a DAG: extract > (prepare > train > sample, for each table) > check > approve > publish."""
 
+from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any, NamedTuple
 
-from airflow.sdk import DAG, TaskGroup, chain
+from airflow.sdk import DAG, Asset, BaseNotifier, TaskGroup, TriggerRule, chain
 
-from xgen_airflow.approval import Approve
-from xgen_airflow.tasks import Check, Extract, Publish, TableStage, release_asset
-from xgen_core.release.spec import Spec
+from xgen_airflow.approval import AcceptExposure, Approve, Form
+from xgen_airflow.tasks import Check, Extract, Publish, Shard, TableStage, release_asset
+from xgen_core.release.spec import AssetSchedule, Spec
 
 RETRIES = {"retries": 2, "retry_delay": timedelta(seconds=30), "retry_exponential_backoff": 4}
-TABLE_STAGES = ("prepare", "train", "sample")
 
 
-def build_dag(spec: Spec) -> DAG:
+class Notifiers(NamedTuple):
+    waiting: Sequence[BaseNotifier] = ()
+    blocked: Sequence[BaseNotifier] = ()
+
+
+NOBODY = Notifiers()
+
+
+def build_dag(spec: Spec, notifiers: Notifiers = NOBODY) -> DAG:
     with DAG(
         spec.name,
         description="Release of synthetic data",
-        schedule=spec.schedule,
+        schedule=_schedule(spec),
         catchup=False,
         max_active_runs=1,
         # Late tasks go first, so that an answer given in time is recorded before other releases train.
@@ -27,8 +36,8 @@ def build_dag(spec: Spec) -> DAG:
         chain(
             Extract(task_id="extract", spec=spec),
             [_table_group(spec, table) for table in spec.tables],
-            Check(task_id="check", spec=spec),
-            *(Approve(task_id=task_id, spec=spec) for task_id in approval_task_ids(spec)),
+            Check(task_id="check", spec=spec, notify=notifiers.blocked),
+            *_forms(spec, notifiers.waiting),
             Publish(task_id="publish", spec=spec, outlets=[release_asset(spec.name)]),
         )
     # Airflow does this later, where a failure would deactivate every release.
@@ -41,8 +50,31 @@ def approval_task_ids(spec: Spec) -> list[str]:
     return ["approve", *(f"approve_{number}" for number in range(2, spec.approval.required + 1))]
 
 
+def _forms(spec: Spec, notify: Sequence[BaseNotifier]) -> list[Form]:
+    forms: list[Form] = []
+    if spec.approval.exposure_approvers:
+        forms.append(AcceptExposure(task_id="accept_exposure", spec=spec, notify=notify))
+    return [*forms, *(Approve(task_id=task_id, spec=spec, notify=notify) for task_id in approval_task_ids(spec))]
+
+
+def _schedule(spec: Spec) -> Any:
+    if not isinstance(spec.schedule, AssetSchedule):
+        return spec.schedule
+    # A reference, because a second definition of the asset would conflict with its producer's.
+    asset = spec.schedule.asset
+    return [Asset.ref(uri=asset) if "://" in asset else Asset.ref(name=asset)]
+
+
 def _table_group(spec: Spec, table: str) -> TaskGroup:
     # The prefix keeps a table named "check" apart from the task.
     with TaskGroup(f"table_{table}") as group:
-        chain(*(TableStage(stage=stage, table=table, spec=spec) for stage in TABLE_STAGES))
+        before = TableStage(stage="prepare", next_stage="train", table=table, spec=spec)
+        for stage, next_stage in (("train", "sample"), ("sample", None)):
+            shards = Shard.partial(task_id=f"{stage}_shards", spec_path=str(spec.path), table=table, stage=stage)
+            # A map of no shards counts as skipped. With the stage before as a parent too, this rule tells that
+            # from an unchanged source, where both are.
+            rule = TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS
+            task = TableStage(stage=stage, next_stage=next_stage, table=table, spec=spec, trigger_rule=rule)
+            task.set_upstream([before, shards.expand(index=before.output)])
+            before = task
     return group

@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow.dag_processing.dagbag import DagBag
 
-from xgen_airflow.dag import build_dag
+from xgen_airflow.dag import Notifiers, build_dag
 from xgen_core.cli.main import describe_fault
 from xgen_core.errors import XgenError
 from xgen_core.release.spec import load_spec, spec_paths
@@ -16,11 +16,11 @@ from xgen_core.release.spec import load_spec, spec_paths
 log = logging.getLogger(__name__)
 
 
-def add_release_dags(dag_file: str, namespace: dict[str, Any]) -> None:
+def add_release_dags(dag_file: str, namespace: dict[str, Any], notifiers: Notifiers) -> None:
     claims = defaultdict(list)
     for path in spec_paths(Path(dag_file).absolute().parent.parent):
         try:
-            dag = build_dag(load_spec(path))
+            dag = build_dag(load_spec(path), notifiers)
         except Exception as error:
             problem = str(error) if isinstance(error, XgenError) else f"{path.name}: {describe_fault(error)}"
             report_import_error(path, problem)

@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from airflow.sdk.exceptions import AirflowFailException
 
@@ -34,6 +34,12 @@ def discreetly(work: Callable[[], T]) -> T:
     print(failure, flush=True)
     # Raised out here, where the original is not attached to it as context.
     raise failure
+
+
+def fail(message: str) -> NoReturn:
+    """Fail the task with no retry."""
+    print(message, flush=True)
+    raise AirflowFailException(message)
 
 
 def _safe_description(error: Exception) -> str:

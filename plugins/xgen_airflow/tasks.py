@@ -1,18 +1,35 @@
-"""The operators that call the stages. They pass nothing through XCom: all state is in the release store."""
+"""The operators that call the stages. XCom carries shard numbers only: all state is in the release store."""
 
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
-from airflow.sdk import Asset, BaseOperator, Context
+from airflow.sdk import Asset, BaseNotifier, BaseOperator, Context
+from airflow.sdk.configuration import conf
 from airflow.sdk.exceptions import AirflowSkipException
 
 from xgen_airflow.connections import engine_for
-from xgen_airflow.faults import discreetly
-from xgen_core.errors import Refused
+from xgen_airflow.faults import discreetly, fail
+from xgen_airflow.links import ReleaseLink
+from xgen_airflow.notices import Notice, tell
+from xgen_core.release.history import Entry, find_entry
 from xgen_core.release.interval import Interval
 from xgen_core.release.run import Run
-from xgen_core.release.spec import Spec
+from xgen_core.release.spec import Spec, load_spec
+from xgen_core.release.store import synced
 from xgen_core.report.scorecard import scorecard_markdown
+
+T = TypeVar("T")
+
+
+def in_run(spec: Spec, context: Context, work: Callable[[Run], T]) -> T:
+    """Do a task's work on its run. Nothing is read from the run's parameters, so they can change nothing."""
+
+    def synced_work() -> T:
+        with synced(spec, context["dag_run"].run_id):
+            return work(open_run(spec, context))
+
+    return discreetly(synced_work)
 
 
 def open_run(spec: Spec, context: Context) -> Run:
@@ -27,7 +44,7 @@ def _interval(spec: Spec, context: Context) -> Interval:
     if start and end and start < end:
         return Interval(start=start, end=end)
     moment = end or dag_run.logical_date or dag_run.run_after
-    return Interval.before(moment.astimezone(context["dag"].timezone), spec.schedule)
+    return Interval.before(moment.astimezone(context["dag"].timezone), spec.cron)
 
 
 def release_asset(name: str) -> Asset:
@@ -38,8 +55,8 @@ def release_asset(name: str) -> Asset:
 class Stage(BaseOperator):
     """One stage of a release. It has no template field, so nothing from the spec is ever rendered."""
 
-    def __init__(self, *, spec: Spec, **kwargs: Any) -> None:
-        super().__init__(do_xcom_push=False, **kwargs)
+    def __init__(self, *, spec: Spec, do_xcom_push: bool = False, **kwargs: Any) -> None:
+        super().__init__(do_xcom_push=do_xcom_push, **kwargs)
         self.spec = spec
 
 
@@ -47,43 +64,84 @@ class Extract(Stage):
     def execute(self, context: Context) -> None:
         from xgen_core.release.stages.extract import extract
 
-        if version := discreetly(lambda: extract(self.spec, open_run(self.spec, context), fallback=engine_for)):
+        if version := in_run(self.spec, context, lambda run: extract(self.spec, run, fallback=engine_for)):
             raise AirflowSkipException(f"The source and the spec are unchanged since version {version.name}.")
 
 
 class TableStage(Stage):
-    """Prepare, train or sample one table."""
+    """Prepare, train or sample one table. It returns the next stage's shard numbers, which saves a task."""
 
-    def __init__(self, *, stage: str, table: str, **kwargs: Any) -> None:
-        super().__init__(task_id=stage, **kwargs)
+    def __init__(self, *, stage: str, table: str, next_stage: str | None = None, **kwargs: Any) -> None:
+        super().__init__(task_id=stage, do_xcom_push=bool(next_stage), **kwargs)
         self.stage = stage
         self.table = table
+        self.next_stage = next_stage
+
+    def execute(self, context: Context) -> list[int]:
+        # The next stage computes whatever the shards have not.
+        return list(range(min(in_run(self.spec, context, self._work), conf.getint("core", "max_map_length"))))
+
+    def _work(self, run: Run) -> int:
+        from xgen_core.release.stages.shards import shard_count
+
+        getattr(import_module(f"xgen_core.release.stages.{self.stage}"), self.stage)(self.spec, run, self.table)
+        return shard_count(self.spec, run, self.table, self.next_stage) if self.next_stage else 0
+
+
+class Shard(BaseOperator):
+    """Part of a fit or a sample. It takes the spec's path because Airflow stores a mapped task's arguments."""
+
+    def __init__(self, *, spec_path: str, table: str, stage: str, index: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.spec_path = spec_path
+        self.table = table
+        self.stage = stage
+        self.index = index
 
     def execute(self, context: Context) -> None:
-        stage = getattr(import_module(f"xgen_core.release.stages.{self.stage}"), self.stage)
-        discreetly(lambda: stage(self.spec, open_run(self.spec, context), self.table))
+        from xgen_core.release.stages.shards import run_shard
+
+        if type(self.index) is not int or self.index < 0:
+            fail("The shard numbers in XCom were edited. Clear the task before this one.")
+        spec = discreetly(lambda: load_spec(self.spec_path))
+        in_run(spec, context, lambda run: run_shard(spec, run, self.table, self.stage, self.index))
 
 
 class Check(Stage):
-    def execute(self, context: Context) -> None:
-        discreetly(lambda: self._check(context))
+    operator_extra_links = (ReleaseLink(),)
 
-    def _check(self, context: Context) -> None:
+    def __init__(self, *, notify: Sequence[BaseNotifier], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.notify = notify
+
+    def execute(self, context: Context) -> None:
+        entry = in_run(self.spec, context, self._check)
+        if entry.state == "blocked":
+            fix = "The scorecard above says what to try."
+        elif entry.state == "awaiting_exposure_approval" and not self.spec.approval.exposure_approvers:
+            fix = "To ask for its exposure to be accepted, name someone under approval.exposure_approvers."
+        else:
+            return
+        tell(self.notify, Notice("blocked", self.spec.name, entry.digest), context)
+        fail(f"{self.spec.name}: the gate blocked this candidate. {fix}")
+
+    def _check(self, run: Run) -> Entry:
         from xgen_core.release.stages.check import check
 
-        candidate = check(self.spec, open_run(self.spec, context))
+        candidate = check(self.spec, run)
         print(scorecard_markdown(candidate.context), f"Report: {candidate.report_path}", sep="\n", flush=True)
-        if not candidate.verdict.passed:
-            raise Refused(f"{self.spec.name}: the gate blocked this candidate. The scorecard above says what to try.")
+        return find_entry(self.spec, candidate.digest)
 
 
 class Publish(Stage):
     """Trusts the store alone, so marking an earlier task successful publishes nothing."""
 
+    operator_extra_links = (ReleaseLink(),)
+
     def execute(self, context: Context) -> None:
         from xgen_core.release.stages.publish import publish
 
-        version = discreetly(lambda: publish(self.spec, open_run(self.spec, context)))
+        version = in_run(self.spec, context, lambda run: publish(self.spec, run))
         event = context["outlet_events"][release_asset(self.spec.name)]
         event.extra = {"version": version.name, "digest": version.digest, "path": str(version.path)}
         print(f"Published {version.path}")

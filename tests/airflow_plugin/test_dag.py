@@ -22,7 +22,7 @@ print(json.dumps({
     "heavy": [name for name in ("pandas", "xgboost", "numba", "great_expectations") if name in sys.modules],
     "dags": {
         name: {
-            "settings": [dag.schedule, dag.catchup, dag.max_active_runs],
+            "settings": [repr(dag.schedule), dag.catchup, dag.max_active_runs],
             "after": {task.task_id: sorted(task.upstream_task_ids) for task in dag.tasks},
             "retries": {task.task_id: task.retries for task in dag.tasks},
             "templated": [field for task in dag.tasks for field in task.template_fields],
@@ -39,11 +39,24 @@ def copy_examples(project):
         shutil.copytree(REPOSITORY / folder, project / folder)
 
 
+def table_tasks(group):
+    return {
+        f"{group}.prepare": ["extract"],
+        f"{group}.train_shards": [f"{group}.prepare"],
+        f"{group}.train": [f"{group}.prepare", f"{group}.train_shards"],
+        f"{group}.sample_shards": [f"{group}.train"],
+        f"{group}.sample": [f"{group}.sample_shards", f"{group}.train"],
+    }
+
+
 def test_each_sound_spec_is_a_dag_and_each_broken_one_an_import_error(tmp_path, in_new_process):
     copy_examples(tmp_path)
     tables = "tables: {check: {source: {path: a.csv}}, b: {source: {path: b.csv}}}"
     for file, text in {
-        "pair": f"name: pair\n{tables}\napproval: {{approvers: [a, b], required: 2}}",
+        "pair": f"name: pair\n{tables}\napproval: {{approvers: [a, b], required: 2, exposure_approvers: [c]}}",
+        "by_name": f"name: by_name\nschedule: {{asset: pair}}\n{tables}",
+        "by_uri": f"name: by_uri\nschedule: {{asset: 's3://lake/people'}}\n{tables}",
+        "no_asset": f"name: no_asset\nschedule: {{assets: pair}}\n{tables}",
         "syntax": "name: [",
         "never": f"name: never\nschedule: 0 0 31 2 *\n{tables}",
         "twin1": f"name: twin\n{tables}",
@@ -54,21 +67,21 @@ def test_each_sound_spec_is_a_dag_and_each_broken_one_an_import_error(tmp_path, 
     parsed, _ = in_new_process(PARSE)
 
     assert parsed["heavy"] == []
-    assert sorted(parsed["errors"]) == ["never.yaml", "syntax.yaml", "twin1.yaml", "twin2.yaml"]
+    assert sorted(parsed["errors"]) == ["never.yaml", "no_asset.yaml", "syntax.yaml", "twin1.yaml", "twin2.yaml"]
     assert "twin1.yaml and twin2.yaml" in parsed["errors"]["twin2.yaml"]
-    assert sorted(parsed["dags"]) == ["pair", "patients"]
-    assert parsed["dags"]["patients"]["settings"] == ["0 3 1 * *", False, 1]
+    assert sorted(parsed["dags"]) == ["by_name", "by_uri", "pair", "patients"]
+    assert parsed["dags"]["patients"]["settings"] == ["'0 3 1 * *'", False, 1]
+    assert parsed["dags"]["by_name"]["settings"][0] == "[AssetNameRef(name='pair')]"
+    assert parsed["dags"]["by_uri"]["settings"][0] == "[AssetUriRef(uri='s3://lake/people')]"
+    assert "schedule: doesn't name one Airflow asset" in parsed["errors"]["no_asset.yaml"]
     pair = parsed["dags"]["pair"]
     assert pair["after"] == {
         "extract": [],
-        "table_check.prepare": ["extract"],
-        "table_check.train": ["table_check.prepare"],
-        "table_check.sample": ["table_check.train"],
-        "table_b.prepare": ["extract"],
-        "table_b.train": ["table_b.prepare"],
-        "table_b.sample": ["table_b.train"],
+        **table_tasks("table_check"),
+        **table_tasks("table_b"),
         "check": ["table_b.sample", "table_check.sample"],
-        "approve": ["check"],
+        "accept_exposure": ["check"],
+        "approve": ["accept_exposure"],
         "approve_2": ["approve"],
         "publish": ["approve_2"],
     }
