@@ -11,9 +11,12 @@ from xgen_core.release.approvals import accept_exposure, decide
 from xgen_core.release.candidate import EVIDENCE, Candidate, Evidence, describe
 from xgen_core.release.fingerprint import FIRST_DEFAULTS, departures
 from xgen_core.release.history import find_entry
+from xgen_core.release.keys import Keys
 from xgen_core.release.ledger import Judged, Ledger, Offered
 from xgen_core.release.policy import enforce_policy
 from xgen_core.release.run import Run
+from xgen_core.release.s3 import S3Url
+from xgen_core.release.signing import public_pem
 from xgen_core.release.spec import Spec, TableSpec
 from xgen_core.release.stages.publish import publish_candidate
 from xgen_core.release.store import Store
@@ -176,3 +179,15 @@ def test_every_default_is_on_record():
                 yield f"{kind.__name__}.{name} = {default!r}"
 
     assert [*unlisted(Spec), *unlisted(TableSpec)] == [], "Add each new setting's default to FIRST_DEFAULTS."
+
+
+def test_a_store_on_s3_holds_the_policy_and_the_keys(project, s3_url, monkeypatch):
+    monkeypatch.setenv("XGEN_STORE", s3_url)
+    spec, store = project.spec(), S3Url.parse(s3_url)
+    enforce_policy(spec)
+    (store / "policy.yaml").write(b"min_count: 6")
+    with pytest.raises(Refused, match="Raise it to 6"):
+        enforce_policy(spec)
+    key = Keys(spec.project).signing().public_key()
+    assert (store / "releases/.keys/public.v1.pem").read_bytes() == public_pem([key])
+    assert Keys(spec.project).signing().public_key() == key
