@@ -57,7 +57,7 @@ def swap_tables(
     withdrawn: Collection[str] = (),
 ) -> None:
     """Replaces the release's tables with these. With no version, removes its tables of withdrawn versions."""
-    schema = database.schema_name
+    schema = database.schema
     _check_names([schema, *tables, *(name for table in tables.values() for name in pq.read_schema(table.path).names)])
     with _transaction(database.connection) as connection:
         connection.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext(:name))"), {"name": f"xgen {schema}"})

@@ -1,6 +1,7 @@
 """The spec: one YAML file that says what a release reads, how it is judged, who approves it and where it goes."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -10,7 +11,6 @@ from typing import Annotated, Any, Literal, Self
 from croniter import croniter  # type: ignore[import-untyped]
 from pydantic import (
     AfterValidator,
-    ConfigDict,
     Field,
     JsonValue,
     PrivateAttr,
@@ -167,11 +167,12 @@ class Approval(Settings):
         return self
 
 
-class Database(Settings):
-    model_config = ConfigDict(serialize_by_alias=True)
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", 'Field name "schema"')  # It hides a deprecated method of pydantic's.
 
-    connection: ConnectionName
-    schema_name: Text = Field(alias="schema")
+    class Database(Settings):
+        connection: ConnectionName
+        schema: Text = Field()  # type: ignore[assignment]
 
 
 class Publish(Settings):
