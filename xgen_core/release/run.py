@@ -92,7 +92,7 @@ class Run:
         folder = store.run_folder(spec.name, run_id)
         with store.lock(spec.name), store.sharing(folder):
             if not (folder / "start.json").exists():
-                interval = interval or Interval.before(schedule=spec.schedule)
+                interval = interval or Interval.before(schedule=spec.cron)
                 start = Start(run_id=run_id, triggered_by=triggered_by, terms=terms, interval=interval)
                 start.save(folder / "start.json")
             for path in (folder, folder / "start.json"):
