@@ -91,7 +91,9 @@ def _approve(approver: Client, run: DagRun, task_id: str) -> None:
 
 
 def _show_result(spec: Spec, changed: bool) -> None:
-    folder = (spec.destination / "latest").resolve()
+    if not isinstance(destination := spec.destination, Path):
+        raise InputError(f"{spec.path.name}: publish.to: the demo can only verify a local folder. Name one.")
+    folder = (destination / "latest").resolve()
     verification = verify(folder)
     if not verification.ok:
         raise Refused("\n".join([f"{folder}: not verified.", *verification.problems]))

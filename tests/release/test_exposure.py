@@ -2,10 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from xgen_core.errors import Refused
 from xgen_core.gate.evidence import Evidence
 from xgen_core.gate.exposure import judge_exposure
 from xgen_core.gate.limits import Limits
-from xgen_core.release.pipeline import run_release
+from xgen_core.release.approvals import decide
+from xgen_core.release.pipeline import publish_candidate, run_release
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
 
@@ -40,3 +42,16 @@ def test_a_later_release_is_tested_with_the_earlier_and_says_whom_that_covers(pr
     assert exposure.coverage == pytest.approx(2 / 3, abs=0.05)
     assert len(exposure.membership) == 2
     assert "Exposure over time" in candidate.report_path.read_text()
+
+
+def test_a_candidate_that_was_not_tested_with_the_latest_version_is_never_published(waiting):
+    project, spec, _, first = waiting()
+    project.save(project.people(seed=1))
+    second = project.check(spec, "second").candidate().digest
+    for digest in (first, second):
+        decide(spec, digest, approve=True, by="ann", via="cli")
+    publish_candidate(spec, first)
+    with pytest.raises(Refused, match="Start a new run"):
+        publish_candidate(spec, second)
+    again = project.check(spec, "third").candidate()
+    assert "exposure_membership" in {check.name for check in again.verdict.checks}

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pytest
@@ -57,3 +58,19 @@ def test_the_data_moves_into_the_store_for_good(waiting, monkeypatch):
     assert len(Ledger(spec).of(Withdrawn)) == 1
     with pytest.raises(Refused, match="withdrawn"):
         publish_candidate(spec, digest)
+
+
+def test_an_edited_suite_does_not_bring_withdrawn_rows_back(project):
+    def run(oldest):
+        expectation = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "age", "max_value": oldest}}
+        suite.write_text(json.dumps({"name": "people", "expectations": [expectation]}))
+        return run_release(spec, approve=lambda candidate: True)
+
+    suite = project.folder / "expectations" / "people.json"
+    suite.parent.mkdir()
+    spec = project.spec({"engine": "ar", "expectations": "people"})
+    assert run(120).status == "published"
+    withdraw(spec, None, by="ann", reason="a complaint")
+    with pytest.raises(Refused, match="same rows as v0001"):
+        run(130)
+    assert list(spec.destination.iterdir()) == []

@@ -16,7 +16,7 @@ from sqlalchemy.dialects.postgresql.base import PGDialect
 from xgen_core.errors import InputError, Refused
 from xgen_core.release.column_types import as_csv, sql_type
 from xgen_core.release.spec import Database
-from xgen_core.tables.sources.connections import _find_engine
+from xgen_core.tables.sources.connections import find_engine
 
 MAX_NAME_BYTES = 63
 WAIT_SECONDS = 60
@@ -149,7 +149,7 @@ def _check_names(names: Sequence[str]) -> None:
 
 @contextmanager
 def _transaction(name: str) -> Iterator[sa.Connection]:
-    engine = _find_engine(name, None)
+    engine = find_engine(name, None)
     try:
         if engine.dialect.name != "postgresql" or engine.dialect.driver not in ("psycopg", "psycopg2"):
             raise InputError(f'connection "{name}": isn\'t PostgreSQL through psycopg. Name a connection that is.')

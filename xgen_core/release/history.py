@@ -11,6 +11,7 @@ from xgen_core.release.candidate import Candidate
 from xgen_core.release.ledger import Decision, ExposureAccepted, Judged, Ledger, Offered, Published, Withdrawn, now
 from xgen_core.release.manifest import Manifest, person
 from xgen_core.release.policy import Policy, not_among, policy_for
+from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec import Spec, load_spec
 from xgen_core.release.terms import Terms
 
@@ -34,7 +35,7 @@ _MEANINGS: dict[State, str] = {
     "blocked": "was blocked by the gate. Its report says what to try.",
     "rejected": "was rejected, which is final. Change the source or the spec for a new candidate.",
     "void": "is void, because the spec or a suite changed after the check. Start a new run.",
-    "superseded": "is older than the latest published version. Start a new run.",
+    "superseded": "is older than the latest publication or withdrawal. Start a new run.",
     "approved": "is approved and ready to publish.",
     "expired": "was not approved in time. Start a new run to offer it again.",
     "awaiting_approval": "doesn't have enough approvals yet. Ask an approver to decide.",
@@ -50,7 +51,7 @@ class Entry:
     expires: datetime
     triggered_by: str | None
     version: str | None
-    path: Path | None
+    path: Path | S3Url | None
     decisions: list[Decision]
     approvals: list[Decision]
     # Those whose approval the policy requires, and who haven't given it.
@@ -116,7 +117,8 @@ class Standing:
             return "blocked"
         if not all(decision.approve for decision in self.ledger.of(Decision, offer.digest)):
             return "rejected"
-        if self._latest and self._last_offered[self._latest.digest] > self._last_offered[offer.digest]:
+        # Its exposure was tested, and its changes were listed, without the version that has come since.
+        if self._latest and offer.previous != self._latest.digest:
             return "superseded"
         if self.ledger.withdrawal_of_inputs(offer.inputs):
             return "superseded"

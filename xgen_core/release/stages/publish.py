@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 
+from xgen_core.errors import Refused
 from xgen_core.release.audit import hold_ledger
 from xgen_core.release.candidate import Candidate
 from xgen_core.release.history import Standing
 from xgen_core.release.keys import Keys
-from xgen_core.release.ledger import Offered, Published, Withdrawn, now
-from xgen_core.release.manifest import MANIFEST, Accepted, Approved, Manifest
+from xgen_core.release.ledger import Ledger, Offered, Published, Withdrawn, now
+from xgen_core.release.manifest import MANIFEST, Accepted, Approved, Contents, Manifest
 from xgen_core.release.policy import enforce_policy
 from xgen_core.release.run import Run
 from xgen_core.release.signing import signed
@@ -50,9 +51,10 @@ def _manifest(standing: Standing, digest: str) -> Manifest:
     entry = standing.entry(digest)
     if entry.state != "approved":
         raise entry.refusal()
-    accepted = entry.exposure_accepted
+    accepted, contents = entry.exposure_accepted, Candidate.of(standing.spec, digest).contents()
+    _refuse_withdrawn_rows(standing.ledger, contents)
     manifest = Manifest(
-        **dict(Candidate.of(standing.spec, digest).contents()),
+        **dict(contents),
         digest=digest,
         version=f"v{len(standing.ledger.of(Published)) + 1:04d}-{digest[:12]}",
         published_at=now(),
@@ -61,3 +63,17 @@ def _manifest(standing: Standing, digest: str) -> Manifest:
         ledger_head=standing.ledger.head,
     )
     return signed(manifest, Keys(standing.spec.project).signing())
+
+
+def _refuse_withdrawn_rows(ledger: Ledger, contents: Contents) -> None:
+    """Other inputs can give the same rows, as when only a suite changed."""
+    for event in ledger.ever_published():
+        if ledger.of(Withdrawn, event.digest) and _tables(event.manifest) == _tables(contents):
+            raise Refused(
+                f"{contents.release}: this candidate has the same rows as {event.manifest.version}, which was "
+                "withdrawn. Change the source or the spec for a new version."
+            )
+
+
+def _tables(contents: Contents) -> set[str]:
+    return {sha for name, sha in contents.files.items() if name.endswith(".parquet")}

@@ -42,14 +42,14 @@ def connect_sqlite(path: str | Path) -> Iterator[sa.Connection]:
 @contextmanager
 def connect(name: str, fallback: Callable[[str], sa.Engine] | None = None) -> Iterator[sa.Connection]:
     """One read-only snapshot of the database in XGEN_CONNECTION_<NAME>, else from `fallback` or a plugin."""
-    engine = _find_engine(name, fallback)
+    engine = find_engine(name, fallback)
     file = engine.url.database if engine.dialect.name == "sqlite" and not engine.url.query else None
     in_file = file and file != ":memory:"
     with connect_sqlite(str(file)) if in_file else _snapshot(engine, f'connection "{name}"') as connection:
         yield connection
 
 
-def _find_engine(name: str, fallback: Callable[[str], sa.Engine] | None) -> sa.Engine:
+def find_engine(name: str, fallback: Callable[[str], sa.Engine] | None) -> sa.Engine:
     variable = "XGEN_CONNECTION_" + re.sub("[^A-Z0-9]", "_", name.upper())
     if url := os.environ.get(variable, "").strip():
         return _create_engine(url, variable)
