@@ -20,14 +20,14 @@ from xgen_core.engines.obeying.construction import Construction
 from xgen_core.engines.sampling import batches, fewer_repeats
 from xgen_core.errors import InputError, Notice
 from xgen_core.settings import Settings, validated
-from xgen_core.tables.conditions import conditions_of
+from xgen_core.tables.conditions import Condition, conditions_of
 from xgen_core.tables.encoded import Encoded, Feature, Floats
 from xgen_core.tables.notes import breach_notes, subject_notes
 from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import Mask, without_excess_rows
 from xgen_core.tables.schema import columns_by_name, infer_schema
-from xgen_core.tables.shares import strata_of
+from xgen_core.tables.shares import Stratum, strata_of
 from xgen_core.tables.writers import write_table
 from xgen_core.threads import map_in_threads
 
@@ -164,11 +164,22 @@ class Engine(BaseEstimator):  # type: ignore[misc]
             raise InputError("sample: the number of rows must be a whole number, 0 or more.")
         preparation = self.preparation_
         key, decoding = _keys(self.random_state if random_state is None else random_state, "sample")
-        size = max(_BATCH_CELLS // max(len(preparation.features), 16), _BLOCK_ROWS)
-        conditions = [*conditions_of(preparation, where), *self.construction_.conditions(preparation)]
-        conditions += [fewer_repeats(self.repeats)] if self.repeats < 1 else []
-        drawn = batches(self._draw, key, n, size, conditions, strata_of(preparation, shares), ahead)
+        drawn = self.draw_batches(n, key, conditions_of(preparation, where), strata_of(preparation, shares), ahead)
         return (preparation.decode(values, first_row=first, seed=int(decoding)) for first, values in drawn)
+
+    def draw_batches(
+        self,
+        n: int,
+        key: np.uint64,
+        conditions: Sequence[Condition],
+        strata: Sequence[Stratum] = (),
+        ahead: Sequence[Floats] = (),
+    ) -> Iterator[tuple[int, Floats]]:
+        """Encoded rows that obey the rules, each batch with the number of its first."""
+        size = max(_BATCH_CELLS // max(len(self.preparation_.features), 16), _BLOCK_ROWS)
+        conditions = [*conditions, *self.construction_.conditions(self.preparation_)]
+        conditions += [fewer_repeats(self.repeats)] if self.repeats < 1 else []
+        return batches(self._draw, key, n, size, conditions, strata, ahead)
 
     def draw_ahead(self, first: int, count: int, random_state: int) -> Floats:
         """A stretch of the encoded rows that `sample_batches` would try."""

@@ -1,7 +1,7 @@
 """What the checks look at. Work that several of them need is done once, on first use, on whichever thread asks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import Lock
 from typing import Any, Self, TypeVar
 
@@ -12,7 +12,7 @@ from xgen_core.errors import InputError
 from xgen_core.metrics.copies import Copies
 from xgen_core.metrics.matches import Matches
 from xgen_core.metrics.rows import Population
-from xgen_core.tables.encoded import Encoded
+from xgen_core.tables.encoded import Encoded, Integers
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.shares import matched_rows, strata_of
 
@@ -86,6 +86,7 @@ class Evidence(Rows):
     suite: dict[str, Any] | None = None
     expected_rows: int | None = None
     shares: dict[str, Any] | None = None
+    subjects: Integers | None = None  # of the synthetic rows, where other tables decide them
 
     @property
     def synthetic(self) -> Encoded:
@@ -110,7 +111,8 @@ class Evidence(Rows):
 
 
 def _encoded(evidence: Evidence) -> Encoded:
-    return evidence.preparation.encode(evidence.frame)
+    rows = evidence.preparation.encode(evidence.frame)
+    return rows if evidence.subjects is None else replace(rows, subjects=evidence.subjects)
 
 
 def _population(rows: Rows) -> Population:

@@ -1,7 +1,7 @@
 """Runs the checks on one table. A gated check that can't be computed fails."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from xgen_core.gate.evidence import Evidence, Rows
 from xgen_core.gate.limits import Bound, Limits
 from xgen_core.gate.verdict import Check, Finding, Verdict
 from xgen_core.metrics.estimates import Estimate
-from xgen_core.tables.encoded import Encoded
+from xgen_core.tables.encoded import Encoded, Integers
 from xgen_core.tables.preparation import Preparation
 from xgen_core.threads import map_in_threads
 
@@ -37,6 +37,8 @@ def judge(
     target: str | None = None,
     sensitive: Iterable[str] = (),
     shares: dict[str, Any] | None = None,
+    subjects: Integers | None = None,
+    only: Collection[str] | None = None,
     seed: int,
     n_jobs: int | None = None,
     keep: Callable[[Evidence], object] | None = None,
@@ -53,6 +55,7 @@ def judge(
         target=target,
         sensitive=tuple(sensitive),
         shares=shares,
+        subjects=subjects,
         tuned=limits.detection.tuned,
         seed=seed,
         n_jobs=n_jobs,

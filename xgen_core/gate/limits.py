@@ -73,6 +73,8 @@ class Limits(Settings):
     group_fidelity: AtLeast | None = None
     group_efficacy: AtLeast | None = None
     lost_classes: AtMost | None = None
+    child_counts: AtMost | None = None
+    link_correlations: AtMost | None = None
 
     def weaker_than_default(self) -> list[str]:
         """A line for each bound that lets through something that the default would block.

@@ -1,5 +1,7 @@
 """Each rule as an expectation: its test is computed on the final rows, and Great Expectations holds it to be true."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
@@ -17,12 +19,16 @@ def check_rules(evidence: Evidence) -> list[Finding]:
     if not (rules := evidence.preparation.rulebook.rules):
         return []
     terms = evidence.preparation.terms(evidence.frame)
-    tests = pd.DataFrame({f"rule {number}": _obeyed(rule, terms, evidence) for number, rule in enumerate(rules)})
+    return as_expectations({rule: _obeyed(rule, terms, evidence) for rule in rules})
+
+
+def as_expectations(obeying_rows: Mapping[str, Mask]) -> list[Finding]:
+    tests = pd.DataFrame({f"rule {number}": rows for number, rows in enumerate(obeying_rows.values())})
     expectations = [
         {"type": "expect_column_values_to_be_in_set", "kwargs": {"column": name, "value_set": [True]}} for name in tests
     ]
     findings = run_suite({"expectations": expectations}, tests)
-    return [it.model_copy(update={"title": f"Rule: {rule}"}) for it, rule in zip(findings, rules, strict=True)]
+    return [it.model_copy(update={"title": f"Rule: {rule}"}) for it, rule in zip(findings, obeying_rows, strict=True)]
 
 
 def _obeyed(rule: str, terms: Terms, evidence: Evidence) -> Mask:

@@ -26,6 +26,14 @@ def split_holdout(frame: pd.DataFrame, schema: Schema, secret: bytes) -> tuple[p
     return frame[~held].reset_index(drop=True), frame[held].reset_index(drop=True)
 
 
+def in_stable_order(frame: pd.DataFrame, key: tuple[str, ...] = ()) -> pd.DataFrame:
+    """A database returns rows in any order, and the same rows must give the same release."""
+    if key:
+        return frame.sort_values(list(key), ignore_index=True)
+    order = np.argsort(pd.util.hash_pandas_object(frame, index=False).to_numpy(), kind="stable")
+    return frame.take(order).reset_index(drop=True)
+
+
 def subject_draws(frame: pd.DataFrame, schema: Schema, secret: bytes) -> Integers:
     """32 bits of a keyed hash of whose each row is."""
     draws, placed = np.zeros(len(frame), np.int64), np.zeros(len(frame), bool)

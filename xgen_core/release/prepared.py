@@ -9,6 +9,7 @@ from xgen_core.release.files import Record, private_file
 from xgen_core.release.run import Run
 from xgen_core.tables.encoded import Encoded
 from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.relations.layout import Layout
 
 
 class Prepared(Record):
@@ -16,6 +17,7 @@ class Prepared(Record):
     rows: int
     weakened: list[str]
     notes: list[str]
+    layout: Layout | None = None
 
 
 def save_prepared(run: Run, table: str, prepared: Prepared, train: Encoded, holdout: Encoded) -> None:
@@ -26,6 +28,12 @@ def save_prepared(run: Run, table: str, prepared: Prepared, train: Encoded, hold
 
 def load_prepared(run: Run, table: str) -> Prepared:
     return Prepared.load(run.needs(run.table(table).prepared, "prepare"))
+
+
+def load_layout(run: Run, table: str) -> Layout:
+    layout = load_prepared(run, table).layout
+    assert layout is not None
+    return layout
 
 
 def save_rows(run: Run, table: str, part: str, rows: Encoded) -> None:

@@ -63,6 +63,9 @@ class TableFiles:
     def shard(self, stage: str, index: int, count: int) -> Path:
         return self.folder / f"shard-{stage}-{index}-of-{count}"
 
+    def part_model(self, part: str) -> Path:
+        return self.folder / f"{part}.xgen"
+
     @property
     def sample(self) -> Path:
         return self.folder / "sample"

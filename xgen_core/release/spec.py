@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -26,9 +27,11 @@ from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec_file import read_document
 from xgen_core.settings import Settings, explain
 from xgen_core.tables.options import Shares, TableOptions
+from xgen_core.tables.relations.graph import ForeignKey, Graph, Relations
 
 MAX_ROWS = 100_000_000
 
+_SUBJECTS = ".subjects"
 _PRESETS = ("@once", "@hourly", "@daily", "@weekly", "@monthly", "@quarterly", "@yearly")
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 _NOT_FOR_ENGINES = {
@@ -114,7 +117,7 @@ class Engine(Settings):
         return parameters
 
 
-class TableSpec(TableOptions, Shares):
+class TableSpec(TableOptions, Shares, Relations):
     source: Source
     omit: tuple[Text, ...] = ()
     retyped: dict[str, Content] = Field(default_factory=dict)
@@ -222,6 +225,44 @@ class Spec(Settings):
         _distinct(tuple(tables))
         return tables
 
+    @cached_property
+    def graph(self) -> Graph:
+        """The related tables. One with an `order` and no parent gets an unpublished one, of its subjects."""
+        referred = {it.references for table in self.tables.values() for it in table.foreign_keys}
+        related: dict[str, Relations] = {}
+        for name, table in self.tables.items():
+            if table.foreign_keys or table.public or table.order or name in referred:
+                related[name] = table
+            parents = [self.tables.get(it.references) for it in table.foreign_keys]
+            if table.order and all(parent and parent.public for parent in parents):
+                if not table.subject:
+                    raise InputError(f"tables.{name}.order: whose rows are in order? Add `subject` or a foreign key.")
+                related[name + _SUBJECTS] = Relations(key=(table.subject,))
+                link = ForeignKey(columns=(table.subject,), references=name + _SUBJECTS)
+                related[name] = table.model_copy(update={"foreign_keys": (link, *table.foreign_keys)})
+        return Graph(related)
+
+    @property
+    def sampling_order(self) -> list[str]:
+        """The tables, each after its parents."""
+        return [name for name in dict.fromkeys([*self.graph.order, *self.tables]) if name in self.tables]
+
+    def owner(self, table: str) -> str:
+        """The spec's table that a table of the graph is, or lists the subjects of."""
+        return table.removesuffix(_SUBJECTS)
+
+    def with_subjects(self, table: str) -> list[str]:
+        """The confidential tables of the graph that this one's stages make."""
+        return [name for name in self.graph.private if self.owner(name) == table]
+
+    def options(self, table: str) -> TableSpec:
+        own = self.tables[self.owner(table)]
+        return (
+            own
+            if table in self.tables
+            else TableSpec(source=own.source, min_count=own.min_count, engine=Engine(name="ar"))
+        )
+
     @property
     def cron(self) -> str | None:
         return self.schedule if isinstance(self.schedule, str) else None
@@ -258,10 +299,23 @@ def _fires(cron: str) -> bool:
         return False
 
 
+def _require_sound_relations(spec: Spec) -> None:
+    if all(table.public for table in spec.tables.values()):
+        raise InputError("tables: all are public, so there is nothing to synthesize. Remove `public` from one.")
+    for name in spec.graph.private:
+        table = spec.options(name)
+        if table.shares or (table.rows and spec.graph.parents(name)):
+            setting = "shares" if table.shares else "rows"
+            raise InputError(
+                f"tables.{name}.{setting}: doesn't apply to a table whose rows follow its links. Remove it."
+            )
+
+
 def load_spec(path: str | Path) -> Spec:
     path = Path(path)
     try:
         spec = Spec.model_validate(read_document(path))
+        _require_sound_relations(spec)
     except ValidationError as error:
         raise InputError(f"{path.name}: {explain(error)}") from None
     except InputError as error:

@@ -15,6 +15,8 @@ _FAULTS = {
     "unusual_copies": "unusual people, who are easy to recognise, reappear in it",
     "membership": "one could tell who was in the real data",
     "real_details": "it holds real people's personal details",
+    "copied_histories": "it holds a real person's whole history",
+    "keys": "its keys repeat, or refer to rows that aren't there",
     "null_rates": "some columns are empty more or less often than the real ones",
     "expectations": "it breaks expectations or rules set for it",
     "detection": "its rows are easy to tell from real ones",

@@ -25,6 +25,7 @@ class Feature:
     low: float = 0.0
     high: float = 0.0
     null_code: int = -1
+    given: bool = False  # it comes from a parent or a sibling, so it is never drawn
 
     @property
     def categorical(self) -> bool:

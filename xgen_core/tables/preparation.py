@@ -1,6 +1,7 @@
 """The way from a table to protected numbers, and from numbers back to a table of the same form."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -35,12 +36,13 @@ class Preparation(Learned):
     columns: list[Annotated[AnyColumn, Field(discriminator="codec")]]
     changes: list[Change]
     rulebook: Rulebook
+    given: int = 0  # this many leading columns come from a parent or a sibling
 
     @classmethod
-    def fit(cls, train: pd.DataFrame, schema: Schema) -> Self:
+    def fit(cls, train: pd.DataFrame, schema: Schema, people: People | None = None) -> Self:
         """`changes` lists the columns in which protection altered a row."""
         given = columns_by_name(train)
-        people = _people(given, len(train), schema)
+        people = people or _people(given, len(train), schema)
         columns, changes = [], []
         for source in schema.columns:
             column, counts = _class_of(source).fit(source, _require(given, source.name), people)
@@ -56,7 +58,11 @@ class Preparation(Learned):
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
-        return tuple(feature for column in self.columns for feature in column.features())
+        return tuple(
+            replace(feature, given=place < self.given)
+            for place, column in enumerate(self.columns)
+            for feature in column.features()
+        )
 
     def encode(self, frame: pd.DataFrame) -> Encoded:
         """Protected features for any rows of this table. A row's features depend on that row alone."""

@@ -15,12 +15,15 @@ from xgen_core.tables.protection import Mask
 class Chain(NamedTuple):
     links: list[Link]
 
-    def draw(self, features: Sequence[Feature], keys: Keys) -> Floats:
+    def draw(self, features: Sequence[Feature], keys: Keys, given: Floats | None = None) -> Floats:
         rows = Rows.holding(features, np.zeros((len(features), len(keys))))
         for slot, link in enumerate(self.links):
-            leaves = np.full(len(keys), -1)
-            follow_link(link, rows, slot, keys, leaves)
-            rows.values[slot] = leaf_values(link, rows, slot, keys, leaves)
+            if given is not None and slot < len(given):
+                rows.values[slot] = given[slot]
+            else:
+                leaves = np.full(len(keys), -1)
+                follow_link(link, rows, slot, keys, leaves)
+                rows.values[slot] = leaf_values(link, rows, slot, keys, leaves)
             rows.refresh(slot, link.bins)
         return rows.values
 

@@ -31,8 +31,11 @@ def fit_chain(
     regressions = Regressions(rows, people)
 
     def fit_link(slot: int) -> Link:
-        binning, bins = binnings[slot], rows.bins.copy()
+        binning = binnings[slot]
         link = Link(binning, binning, None, join([]), None, None, [])
+        if table.features[slot].given:
+            return link
+        bins = rows.bins.copy()
         if isinstance(binning, NumberBins) and (guess := regressions.guess(slot, binning.edges)):
             bins[:, GUESS] = rows.guessed_bins(guess, binning.edges, slot)
             link = link._replace(guess=guess, formulas=find_formulas(regressions, slot, guess))

@@ -23,7 +23,12 @@ MOST_SHARDS = 16
 
 def shard_count(spec: Spec, run: Run, table: str, stage: str) -> int:
     files, options = run.table(table), spec.tables[table]
-    if run.digest() or files.sample.exists() or (stage == "train" and files.model.exists()):
+    if (
+        table in spec.graph.tables
+        or run.digest()
+        or files.sample.exists()
+        or (stage == "train" and files.model.exists())
+    ):
         return 0
     prepared = load_prepared(run, table)
     features = len(prepared.preparation.features)

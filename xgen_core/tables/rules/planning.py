@@ -1,6 +1,6 @@
 """Decides which column each rule determines, so that it can be made to hold rather than only checked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal, NamedTuple
 
@@ -24,7 +24,7 @@ class Move(NamedTuple):
     inputs: list[str]
 
 
-def plan(rules: Sequence[str], terms: Mapping[str, Term]) -> list[Move]:
+def plan(rules: Sequence[str], terms: Mapping[str, Term], given: Set[str]) -> list[Move]:
     """Moves in an order in which they can be made. Earlier rules get first choice of a column."""
     moves: list[Move] = []
     graph: dict[str, set[str]] = {}
@@ -32,7 +32,7 @@ def plan(rules: Sequence[str], terms: Mapping[str, Term]) -> list[Move]:
         for method, column, inputs in _options(parse(rule), terms):
             taken = method != "assign" and any(it.column == column and it.method != "assign" for it in moves)
             wider = graph | {column: graph.get(column, set()) | set(inputs)}
-            if not taken and _in_order(wider) is not None:
+            if column not in given and not taken and _in_order(wider) is not None:
                 moves.append(Move(method, rule, column, inputs))
                 graph = wider
                 break

@@ -1,6 +1,6 @@
 """The rules that a table's output obeys: those declared, and those that all its training rows obey."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 
 from xgen_core.errors import InputError
@@ -25,12 +25,14 @@ class Rulebook(Learned):
     moves: list[Move] = []  # noqa: RUF012
 
     @classmethod
-    def learn(cls, schema: Schema, terms: Terms, people: People) -> "Rulebook":
+    def learn(cls, schema: Schema, terms: Terms, people: People, given: Set[str] = frozenset()) -> "Rulebook":
+        """Columns that are `given` can't be changed to meet a rule."""
         for rule in schema.rules:
             with placing_errors(rule):
                 _check(parse(rule), terms)
-        mined = [rule for rule in _mine(schema, terms, people) if rule not in schema.rules]
-        moves = plan([*schema.rules, *mined], terms)
+        mined = [rule for rule in _mine(schema, terms, people, given) if rule not in schema.rules]
+        mined = [rule for rule in mined if not given >= set(parse(rule).columns())]
+        moves = plan([*schema.rules, *mined], terms, given)
         made = {move.rule for move in moves}
         # Chance alone never meets an equation, so a mined one is only promised where it can be made to hold.
         mined = [rule for rule in mined if rule in made or parse(rule).operation not in ("==", "fixed")]
@@ -73,10 +75,10 @@ def _is_own_key(term: Term) -> bool:
     return term.column.replacement is None or max(term.column.replacement.repeats) <= 1
 
 
-def _mine(schema: Schema, terms: Terms, people: People) -> list[str]:
+def _mine(schema: Schema, terms: Terms, people: People, given: Set[str]) -> list[str]:
     if schema.mined_rules is False:
         return []
     wanted = schema.mined_rules if isinstance(schema.mined_rules, dict) else {}
-    survey = Survey.of(terms, people)
+    survey = Survey.of(terms, people, given)
     found = [*mine_equations(survey), *mine_dependencies(survey), *mine_orders(survey), *mine_nulls(survey)]
     return [rule for rule in found if wanted.get(rule, True)]

@@ -26,13 +26,16 @@ def mine_dependencies(survey: Survey) -> list[str]:
     codes = np.array([codes_of(survey.sample[name].values) for name in names])
     sizes = codes.max(axis=1) + 1
     usable = [at for at in np.argsort(-sizes, kind="stable").tolist() if not _is_public(survey, names[at])]
-    pairable = sorted(at for at in usable if sizes[at] <= codes.shape[1] // 10)[:_MOST_PAIRED]
+    pairable = sorted(at for at in usable if sizes[at] <= codes.shape[1] // 10 and names[at] not in survey.given)[
+        :_MOST_PAIRED
+    ]
+    given = {at for at, name in enumerate(names) if name in survey.given}
     found: dict[int, tuple[int, ...]] = {}
     for key in [(at,) for at in usable] + list(combinations(pairable, 2)):
         if found.keys() & key:
             continue
         key_codes = codes[key[0]] if len(key) == 1 else codes_of(codes[key[0]] * sizes[key[1]] + codes[key[1]])
-        taken = {*found, *key, *(at for other in found.values() for at in other)}
+        taken = {*given, *found, *key, *(at for other in found.values() for at in other)}
         candidates = [at for at in np.flatnonzero(_seem_fixed(codes, key_codes)).tolist() if at not in taken]
         # What follows from a key's being null alone is a rule about nulls.
         filled = ~np.isnan([survey.sample[names[at]].values for at in key]).any(axis=0) if candidates else None

@@ -26,6 +26,8 @@ def mine_nulls(survey: Survey) -> list[str]:
     codes = {name: codes_of(sample[name].values) for name in (survey.names if nulls else ())}
     codes = {name: own for name, own in codes.items() if own.max() < _MOST_VALUES}
     for name, null in nulls.items():
+        if name in survey.given:
+            continue
         held = []
         for rows, cause in sorted(_causes(survey, name, nulls, codes), key=lambda it: -it[0])[:_TRIED]:
             if rows * -np.log(null.mean()) < _LEAST_SURPRISE:

@@ -1,5 +1,6 @@
 """What the miners share. They look for candidates in a sample, and prove them on every training row."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -29,16 +30,17 @@ class Survey:
     sample: Terms
     sampled_people: People
     names: list[str]
+    given: Set[str]
 
     @classmethod
-    def of(cls, terms: Terms, people: People) -> Self:
+    def of(cls, terms: Terms, people: People, given: Set[str]) -> Self:
         witnesses = People(people.subjects, max(people.min_count, FEWEST_WITNESSES), people.repeated)
         count = len(people.subjects)
         rows = np.sort(np.random.default_rng(0).choice(count, min(count, SAMPLE_ROWS), replace=False))
         sample, sampled = terms.take(rows), People(people.subjects[rows], witnesses.min_count, people.repeated)
 
         names = [name for name in terms.modelled if _is_shown(sample[name]) and _varies(sample[name].values, sampled)]
-        return cls(terms, people, sample, sampled, names)
+        return cls(terms, people, sample, sampled, names, given)
 
     @cached_property
     def measured(self) -> list[str]:

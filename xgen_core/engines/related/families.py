@@ -1,0 +1,145 @@
+"""Draws a related table's rows, given its parents'."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from xgen_core.engines.autoregressive.model import XGenBoostAR
+from xgen_core.engines.base import Engine
+from xgen_core.engines.related.matching import match
+from xgen_core.errors import InputError
+from xgen_core.tables.conditions import Condition
+from xgen_core.tables.encoded import Floats, Integers
+from xgen_core.tables.kinds.storage import cells_of
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.relations import layout
+from xgen_core.tables.relations.blocks import Block, Piece, pieces, stacked, take
+from xgen_core.tables.relations.database import ORPHAN, find_parents, key_faults
+from xgen_core.tables.relations.graph import Graph, Link
+from xgen_core.tables.relations.layout import Layout, Part
+
+_FAIR_TRIAL = 100
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A table's encoded bodies, and each row's number in each of its confidential parents."""
+
+    bodies: Floats
+    parent_rows: Sequence[Integers]
+
+
+@dataclass(frozen=True)
+class Family:
+    """All that has been drawn of a table's ancestors. `frames` has its parents as published, the public ones too."""
+
+    graph: Graph
+    layouts: Mapping[str, Layout]
+    drawn: Mapping[str, Drawn]
+    frames: Mapping[str, pd.DataFrame]
+
+    def sample(self, table: str, models: Mapping[Part, Engine], seed: int) -> tuple[Drawn, pd.DataFrame]:
+        found, links = self.layouts[table], self.graph.parents(table)
+        seeds = np.random.SeedSequence(seed).generate_state(4, np.uint64).tolist()
+        width = sum(len(column.features()) for column in found.body)
+        groups = self._children(table, models, seeds[0]) if links else []
+        if "alone" in models:
+            conditions = self._conditions(table, found.parts["alone"])
+            batches = models["alone"].draw_batches(found.alone_rows, np.uint64(seeds[1]), conditions)
+            groups += [(values, np.full(values.shape[1], -1)) for _, values in batches]
+        if not groups:
+            return self._finish(table, np.zeros((width, 0)), [np.zeros(0, np.int64) for _ in links], seeds[3])
+        values, parents = np.hstack([it[0] for it in groups]), np.concatenate([it[1] for it in groups])
+        order = np.argsort(parents, kind="stable")
+        values, rows, kept = values[:, order], [parents[order]][: len(links)], np.ones(len(order), np.bool_)
+        start, rng = width, np.random.default_rng(seeds[2])
+        for link, once in zip(links[1:], found.one_to_one[1:], strict=True):
+            offered = layout.traits(link, self._body(link.parent), np.arange(self.drawn[link.parent].bodies.shape[1]))
+            features = [feature for piece in offered[1:] for feature in piece.column.features()]
+            filled, wanted = values[start] == 1, values[start + 1 : (start := start + 1 + len(features))]
+            labels, counts = np.array([it.categorical for it in features]), self._counts(link)
+            rows.append(np.full(len(order), -1))
+            rows[-1][filled] = match(wanted[:, filled], stacked(offered[1:], len(counts)), labels, counts, once, rng)
+            kept &= ~filled | (rows[-1] >= 0)
+        return self._finish(table, values[:width, kept], [own[kept] for own in rows], seeds[3])
+
+    def _children(self, table: str, models: Mapping[Part, Engine], seed: int) -> list[tuple[Floats, Integers]]:
+        """All parents' first children, then all their second, and so on. A child that no try fits is left out."""
+        found, link = self.layouts[table], self.graph.parents(table)[0]
+        counts, ancestors = self._counts(link), self._lineage(link.parent)
+        most = self._count_piece(link).column.scale.high
+        previous = np.zeros((len(found.own.features), len(counts)))
+        numbers = len(layout.own_numbers(pieces(found.own.columns, previous)))
+        sums, known = np.zeros((2, numbers, len(counts)))
+        conditions = {
+            part: [*self._conditions(table, model.preparation_), *model.construction_.conditions(model.preparation_)]
+            for part, model in models.items()
+        }
+        groups = []
+        for position in range(int(counts.max(initial=0))):
+            part: Part = "later" if position else "first"
+            parents = np.flatnonzero(counts > position)
+            if not isinstance(model := models.get(part), XGenBoostAR):
+                break
+            given = take(ancestors, parents)
+            if position:
+                before, means = pieces(found.own.columns, previous[:, parents]), layout.ratio(sums, known)[:, parents]
+                given += layout.sibling_context(before, means, np.full(len(parents), position), counts[parents], most)
+            values, fitted = model.draw_given(stacked(given, len(parents)), seed ^ position, conditions[part])
+            if len(parents) >= _FAIR_TRIAL and fitted.mean() < 0.5:
+                raise InputError("rules: few parents allow a child that meets them all. Remove the strictest.")
+            counts[parents[~fitted]] *= bool(position)
+            values, parents = values[:, fitted], parents[fitted]
+            previous[:, parents] = values[: len(previous)]
+            for place, piece in enumerate(layout.own_numbers(pieces(found.own.columns, values[: len(previous)]))):
+                sums[place, parents] += np.nan_to_num(piece.values[0])
+                known[place, parents] += ~np.isnan(piece.values[0])
+            groups.append((values, parents))
+        return groups
+
+    def _finish(self, table: str, bodies: Floats, rows: list[Integers], seed: int) -> tuple[Drawn, pd.DataFrame]:
+        own = self.layouts[table].own
+        frame = own.decode(bodies[: len(own.features)], seed=seed)
+        if rows and (inherited := self.layouts[table].inherited):
+            eldest = np.where(rows[0] < 0, np.arange(len(frame)), np.searchsorted(rows[0], rows[0]))
+            frame[inherited] = frame[inherited].take(eldest).reset_index(drop=True)
+        for link, parents in zip(self.graph.parents(table), rows, strict=True):
+            for name, key in zip(link.columns, link.key, strict=True):
+                storage = own.locate(name, "foreign_keys")[0].source.storage
+                keys = cells_of(self.frames[link.parent][key]).take(pa.array(parents, mask=parents < 0))
+                frame[name] = storage.series(keys.cast(storage.type))
+        # Chance can give two rows one composite key, as when a link table joins the same pair twice.
+        kept = ~key_faults(frame, self.graph.tables[table].key)
+        return Drawn(bodies[:, kept], [parents[kept] for parents in rows]), frame[kept].reset_index(drop=True)
+
+    def _conditions(self, table: str, preparation: Preparation) -> list[Condition]:
+        """A composite key to a public table must exist there. A single one is a label, so it does already."""
+
+        def condition(link: Link) -> Condition:
+            located = [preparation.locate(name, "foreign_keys") for name in link.columns]
+
+            def holds(values: Floats) -> np.ndarray:
+                keys = pd.DataFrame({it.source.name: it.decode(values[span], 0, 0) for it, span in located})
+                return np.asarray(find_parents(link, keys, self.frames[link.parent]) != ORPHAN)
+
+            return Condition(f"foreign_keys: {link}", holds, "Remove it")
+
+        return [condition(link) for link in self.graph.parents(table, public=True) if len(link.columns) > 1]
+
+    def _body(self, table: str) -> Block:
+        return pieces(self.layouts[table].body, self.drawn[table].bodies)
+
+    def _lineage(self, table: str) -> Block:
+        links = self.graph.parents(table)
+        lineages = {link.parent: self._lineage(link.parent) for link in links}
+        rows = dict(zip(links, self.drawn[table].parent_rows, strict=True))
+        return layout.lineage(self.graph, table, self._body(table), lineages, rows)
+
+    def _count_piece(self, link: Link) -> Piece:
+        return next(piece for piece in self._body(link.parent) if piece.name == layout.count_name(link))
+
+    def _counts(self, link: Link) -> Integers:
+        return np.asarray(np.nan_to_num(self._count_piece(link).values[0]), np.int64)

@@ -1,0 +1,49 @@
+"""Trains and samples a related table. Its parents must have been sampled first."""
+
+import pandas as pd
+
+from xgen_core.engines.loading import load
+from xgen_core.engines.related.families import Drawn, Family
+from xgen_core.errors import InputError
+from xgen_core.release.choosing import Choice, Chooser
+from xgen_core.release.prepared import load_arrays, load_layout, load_rows, save_arrays
+from xgen_core.release.run import Run
+from xgen_core.release.sample_files import read_sample, write_sample
+from xgen_core.release.spec import Engine, Spec
+
+
+def train_related(spec: Spec, run: Run, table: str) -> None:
+    """Only a table with no parent has its engine chosen by trial, as the others can't be sampled on their own."""
+    wanted, files = spec.options(table).engine, run.table(table)
+    if spec.graph.parents(table):
+        if wanted.name == "diffusion":
+            raise InputError("diffusion can't draw rows for given parents. Use `ar` for this table.")
+        wanted = Engine(name="ar", parameters=wanted.parameters)
+    choice = Choice(engine="none", trials=[], reason="as too few subjects have rows here")
+    for part, preparation in load_layout(run, table).parts.items():
+        rows, seed = load_rows(run, table, part, preparation), run.seed(spec.owner(table), f"train {table} {part}")
+        model, choice = Chooser(preparation, rows, spec.gate, spec.options(table).target, seed).fit(wanted)
+        model.save(files.part_model(part))
+    choice.save(files.choice)
+
+
+def sample_related(spec: Spec, run: Run, table: str) -> None:
+    graph, files = spec.graph, run.table(table)
+    ancestors = graph.ancestors(table)
+    layouts = {name: load_layout(run, name) for name in (*ancestors, table)}
+    drawn = {
+        name: Drawn(arrays[0], arrays[1:])
+        for name in ancestors
+        if (arrays := load_arrays(run, name, "drawn", "sample"))
+    }
+    frames: dict[str, pd.DataFrame] = {
+        it.parent: read_sample(run, it.parent) for it in graph.links if it.child == table
+    }
+    models = {part: load(run.needs(files.part_model(part), "train")) for part in layouts[table].parts}
+    rows, frame = Family(graph, layouts, drawn, frames).sample(
+        table, models, run.seed(spec.owner(table), f"sample {table}")
+    )
+    save_arrays(run, table, "drawn", rows.bodies, *rows.parent_rows)
+    write_sample(spec, run, table, [frame])
+    for part in models:
+        files.part_model(part).unlink()

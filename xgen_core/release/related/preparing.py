@@ -1,0 +1,122 @@
+"""Prepares all of a release's related tables at once, since a subject's rows lie in several."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from xgen_core.errors import InputError
+from xgen_core.gate.group_checks import require_modelled
+from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
+from xgen_core.release.holdout import HELD_BELOW, HOLDOUT_SHARE, in_stable_order, subject_draws
+from xgen_core.release.prepared import Prepared, save_arrays, save_prepared, save_rows
+from xgen_core.release.review_notes import overridden_guesses, require_usable_target
+from xgen_core.release.run import Run
+from xgen_core.release.sample_files import write_sample
+from xgen_core.release.spec import Spec
+from xgen_core.tables.encoded import Encoded, Integers
+from xgen_core.tables.notes import breach_notes, preparation_notes
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.relations.database import Database, require_keys
+from xgen_core.tables.relations.flattening import Flattener, related_schema
+from xgen_core.tables.schema import Schema
+from xgen_core.tables.sources.snapshot import load_frame
+
+
+def prepare_related(spec: Spec, run: Run) -> None:
+    graph = spec.graph
+    database, orphans = _database(spec, run).without_orphans()
+    schemas = {}
+    for table in graph.private:
+        with spec.placing_errors(spec.owner(table)):
+            schemas[table] = related_schema(graph, table, database.frames[table], spec.options(table))
+            require_usable_target(spec.options(table).target, schemas[table])
+            require_modelled(spec.options(table).sensitive, schemas[table])
+    database = Database(graph, database.frames, {table: it.subject for table, it in schemas.items() if it.subject})
+    draws = _draws(spec, database, schemas, run.store.secret())
+    held = {table: own < HELD_BELOW for table, own in draws.items()}
+    train, holdout = database.take({name: ~rows for name, rows in held.items()}), database.take(held)
+
+    flattener, prepared = Flattener(train), []
+    for table, schema in schemas.items():
+        options, frame = spec.options(table), database.frames[table]
+        with spec.placing_errors(spec.owner(table)):
+            scale = (options.rows or len(frame)) / max(len(train.frames[table]), 1)
+            layout, parts = flattener.flatten(table, schema, options.rules, scale)
+        for part, rows in parts.items():
+            save_rows(run, table, part, rows)
+        save_arrays(run, table, "draws", np.unique(draws[table][~held[table]]))
+        save_arrays(run, table, "links", *(train.parent_rows[link] for link in graph.parents(table)))
+        lost = [_orphan_note(count, link.parent) for link, count in orphans.items() if link.child == table]
+        notes = [
+            *run.extraction().notes.get(table, ()),
+            *lost,
+            *preparation_notes(layout.own),
+            *breach_notes(layout.own, frame),
+        ]
+        notes += [f"Its rows also obey: {'; '.join(layout.spanning_rules)}."] if layout.spanning_rules else []
+        weakened = [f"tables.{table}.{line}" for line in overridden_guesses(frame, options, schema)]
+        record = Prepared(
+            preparation=layout.own,
+            rows=len(frame),
+            weakened=weakened,
+            notes=[f"{table}: {it}" for it in notes],
+            layout=layout,
+        )
+        prepared.append((table, record, _encoded(train, table, layout.own), _encoded(holdout, table, layout.own)))
+    for table in set(graph.tables) - set(graph.private):
+        if not run.table(table).sample.exists():
+            write_sample(spec, run, table, [database.frames[table]])
+    # The last table's record is the sign that all are done.
+    for table, record, *sides in prepared:
+        save_prepared(run, table, record, *sides)
+
+
+def with_subject_tables(spec: Spec, frames: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """The graph's tables: the spec's own, and the list of subjects of each that has an `order` but no parent."""
+    return {
+        table: frames[table]
+        if table in spec.tables
+        else frames[spec.owner(table)].filter(it.key).dropna().drop_duplicates()
+        for table, it in spec.graph.tables.items()
+    }
+
+
+def _database(spec: Spec, run: Run) -> Database:
+    named = [table for table in spec.graph.tables if table in spec.tables]
+    frames = with_subject_tables(
+        spec, {table: load_frame(run.needs(run.table(table).extract, "extract")) for table in named}
+    )
+    try:
+        require_keys(spec.graph, frames)
+    except InputError as error:
+        raise InputError(f"{spec.path.name}: {error}") from None
+    return Database(
+        spec.graph, {table: in_stable_order(frame, spec.graph.tables[table].key) for table, frame in frames.items()}
+    )
+
+
+def _draws(spec: Spec, database: Database, schemas: Mapping[str, Schema], secret: bytes) -> dict[str, Integers]:
+    """A subject goes wherever their first row would: that with the lowest key, in the first table that has one."""
+    subjects = database.subjects
+    own = {table: subject_draws(database.frames[table], schema, secret) for table, schema in schemas.items()}
+    first = np.unique(np.concatenate([subjects[table] for table in own]), return_index=True)[1]
+    draws = np.concatenate(list(own.values()))[first]
+    for family in spec.graph.families:
+        people = np.unique(np.concatenate([subjects[table] for table in family]))
+        if np.count_nonzero(draws[people] < HELD_BELOW) < MIN_HOLDOUT_SUBJECTS:
+            raise InputError(
+                f"{spec.path.name}: tables.{spec.owner(family[0])}: too small to check: rows that are linked go "
+                f"together, which leaves {len(people):,} subjects, and the gate needs about "
+                f"{MIN_HOLDOUT_SUBJECTS / HOLDOUT_SHARE * 1.3:.0f}. "
+                "If a table that links them isn't confidential, such as one of places, give it `public: true`."
+            )
+    return {table: draws[subjects[table]] for table in own}
+
+
+def _encoded(database: Database, table: str, preparation: Preparation) -> Encoded:
+    return Encoded(preparation.features, preparation.encode(database.frames[table]).values, database.subjects[table])
+
+
+def _orphan_note(count: int, parent: str) -> str:
+    return f"{count:,} rows were left out, because they refer to no row of {parent}."

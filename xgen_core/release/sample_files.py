@@ -1,0 +1,23 @@
+"""A table's final files, in every format."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from xgen_core.release.files import scratch
+from xgen_core.release.run import Run
+from xgen_core.release.spec import Spec
+from xgen_core.tables.writers import read_parquet, write_table
+
+
+def write_sample(spec: Spec, run: Run, table: str, batches: Iterable[pd.DataFrame]) -> None:
+    files = run.table(table)
+    with scratch(files.folder) as draft:
+        write_table(batches, [draft / f"{table}.{suffix}" for suffix in spec.publish.formats])
+        for path in draft.iterdir():
+            path.chmod(0o600)
+        draft.rename(files.sample)
+
+
+def read_sample(run: Run, table: str) -> pd.DataFrame:
+    return read_parquet(run.needs(run.table(table).sample / f"{table}.parquet", "sample"))

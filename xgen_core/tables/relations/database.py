@@ -1,0 +1,108 @@
+"""Several tables with their links resolved to row numbers, and each row's subject."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from xgen_core.errors import InputError, suggest
+from xgen_core.tables.encoded import Integers
+from xgen_core.tables.protection import Mask
+from xgen_core.tables.relations.graph import Graph, Link
+
+NO_PARENT, ORPHAN = -1, -2
+
+
+@dataclass(frozen=True)
+class Database:
+    graph: Graph
+    frames: Mapping[str, pd.DataFrame]
+    subject_columns: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def parent_rows(self) -> dict[Link, Integers]:
+        """For each child row, its parent's number. As in SQL, a key with a null in it refers to nothing."""
+        links = [link for link in self.graph.links if {link.child, link.parent} <= set(self.frames)]
+        return {link: find_parents(link, self.frames[link.child], self.frames[link.parent]) for link in links}
+
+    def child_counts(self, link: Link) -> Integers:
+        rows = self.parent_rows[link]
+        return np.bincount(rows[rows >= 0], minlength=len(self.frames[link.parent]))
+
+    @cached_property
+    def subjects(self) -> dict[str, Integers]:
+        """Confidential rows that are linked, however indirectly, or that name the same subject, are one subject's."""
+        names = [name for name in self.graph.private if name in self.frames]
+        starts = dict(zip([*names, ""], np.cumsum([0, *(len(self.frames[name]) for name in names)]), strict=True))
+        ends = [np.zeros((2, 0), np.int64)]
+        for link, rows in self.parent_rows.items():
+            if link.parent in names:
+                ends.append(
+                    np.array([starts[link.child] + np.flatnonzero(rows >= 0), starts[link.parent] + rows[rows >= 0]])
+                )
+        for name, column in self.subject_columns.items():
+            codes = pd.factorize(self.frames[name][column])[0]
+            first, rows = np.unique(codes, return_index=True)[1][int((codes < 0).any()) :], np.flatnonzero(codes >= 0)
+            ends.append(starts[name] + np.array([rows, first[codes[rows]]]))
+        edges = np.hstack(ends)
+        matrix = coo_array((np.ones(edges.shape[1], np.bool_), tuple(edges)), shape=(starts[""], starts[""]))
+        labels = connected_components(matrix, directed=False)[1].astype(np.int64)
+        return {name: labels[starts[name] : starts[name] + len(self.frames[name])] for name in names}
+
+    def take(self, rows: Mapping[str, Mask]) -> Self:
+        kept = {name: self.frames[name][wanted].reset_index(drop=True) for name, wanted in rows.items()}
+        return replace(self, frames={**self.frames, **kept})
+
+    def without_orphans(self) -> tuple[Self, dict[Link, int]]:
+        """A row whose parent is missing is left out, and so are its own children. Also gives the counts."""
+        kept = {name: np.ones(len(frame), np.bool_) for name, frame in self.frames.items()}
+        counts = {}
+        for name in self.graph.order:
+            for link in (link for link in self.graph.links if link.child == name != link.parent):
+                rows = self.parent_rows[link]
+                lost = ~np.append(kept[link.parent], [False, True])[rows]
+                counts[link] = int(np.count_nonzero(lost))
+                kept[name] &= ~lost
+        return self.take(kept), {link: count for link, count in counts.items() if count}
+
+
+def require_keys(graph: Graph, frames: Mapping[str, pd.DataFrame]) -> None:
+    for name, table in graph.tables.items():
+        frame = frames[name]
+        foreign = [column for it in table.foreign_keys for column in it.columns]
+        for setting, columns in {"key": table.key, "foreign_keys": foreign, "order": [table.order]}.items():
+            for column in columns:
+                if column is not None and column not in frame:
+                    problem = f'the source has no column "{column}". {suggest(column, frame.columns)}'
+                    raise InputError(f"tables.{name}.{setting}: {problem}")
+        if (faults := key_faults(frame, table.key)).any():
+            row = int(faults.argmax()) + 1
+            raise InputError(f"tables.{name}.key: row {row} has a null or repeats an earlier key. Mend the source.")
+
+
+def key_faults(frame: pd.DataFrame, key: tuple[str, ...]) -> Mask:
+    if not key:
+        return np.zeros(len(frame), np.bool_)
+    return np.asarray(frame.duplicated(list(key)) | frame[list(key)].isna().any(axis=1))
+
+
+def find_parents(link: Link, child: pd.DataFrame, parent: pd.DataFrame) -> Integers:
+    codes = np.zeros(len(parent) + len(child), np.int64)
+    for own, theirs in zip(link.columns, link.key, strict=True):
+        column, found = pd.factorize(pd.concat(_comparable(parent[theirs], child[own])), use_na_sentinel=False)
+        codes = pd.factorize(codes * len(found) + column)[0]
+    rows = np.full(len(codes), ORPHAN)
+    rows[codes[: len(parent)]] = np.arange(len(parent))
+    return np.where(child[list(link.columns)].isna().any(axis=1), NO_PARENT, rows[codes[len(parent) :]])
+
+
+def _comparable(*keys: pd.Series) -> list[pd.Series]:
+    """One file may hold 17 as text, and another as a float because some are null."""
+    if keys[0].dtype == keys[1].dtype:
+        return list(keys)
+    return [key.convert_dtypes().astype("str") for key in keys]

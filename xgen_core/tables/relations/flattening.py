@@ -1,0 +1,169 @@
+"""Protects a database's training rows, and lays each table out for the engines."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from xgen_core.errors import InputError
+from xgen_core.tables.encoded import Encoded, Integers
+from xgen_core.tables.kinds.identifiers import Identifier
+from xgen_core.tables.kinds.numbers import Integer
+from xgen_core.tables.kinds.storage import cells_of
+from xgen_core.tables.options import ColumnOptions, TableOptions
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.protection import People
+from xgen_core.tables.relations import layout
+from xgen_core.tables.relations.blocks import Block, Piece, pieces, real_terms, stacked, take
+from xgen_core.tables.relations.database import Database
+from xgen_core.tables.relations.graph import Graph, Link
+from xgen_core.tables.relations.layout import PREVIOUS, Layout, Part
+from xgen_core.tables.rules.language import parse, quoted
+from xgen_core.tables.rules.rulebook import Rulebook
+from xgen_core.tables.schema import Schema, infer_schema
+
+
+def related_schema(graph: Graph, table: str, frame: pd.DataFrame, options: TableOptions) -> Schema:
+    """Keys are typed by their role. Rules that name an ancestor's column are left to the flat tables."""
+    key, columns = graph.tables[table].key, dict(options.columns)
+    public = [link.columns[0] for link in graph.parents(table, public=True) if len(link.columns) == 1]
+    columns |= dict.fromkeys(public, ColumnOptions(kind="category", rare="redraw"))
+    keys = [name for link in graph.parents(table) for name in link.columns]
+    keys += key if len(key) == 1 and key[0] not in public else ()
+    columns |= {name: ColumnOptions(kind="id") for name in keys}
+    rules = [rule for rule in options.rules if rule not in spanning_rules(frame, options.rules)]
+    schema = infer_schema(frame, options.model_copy(update={"columns": columns, "rules": rules}))
+    # A child's subject comes through its links. A key that merely repeats there would join strangers together.
+    own_subject = options.subject or (None if graph.parents(table) else schema.subject)
+    return schema.model_copy(
+        update={"subject": own_subject, "other_subjects": [], "key": key[0] if len(key) == 1 else schema.key}
+    )
+
+
+def spanning_rules(frame: pd.DataFrame, rules: list[str]) -> list[str]:
+    return [rule for rule in rules if any("." in name and name not in frame for name in parse(rule).columns())]
+
+
+@dataclass
+class Flattener:
+    """Takes the tables parents first."""
+
+    train: Database
+    _bodies: dict[str, Block] = field(default_factory=dict)
+    _lineages: dict[str, Block] = field(default_factory=dict)
+
+    def flatten(self, table: str, schema: Schema, rules: list[str], scale: float) -> tuple[Layout, dict[Part, Encoded]]:
+        """`scale` is the source's size over that of the training rows."""
+        graph, frame, rows = self.train.graph, self.train.frames[table], self.train.parent_rows
+        people = People.of(len(frame), pd.Series(self.train.subjects[table]), schema.min_count)
+        if frame.empty:
+            raise InputError(
+                "no row is left to learn from, once orphans and the holdout are set aside. Check its keys."
+            )
+        preparation = Preparation.fit(frame, schema, people)
+        own = pieces(preparation.columns, preparation.encode(frame).values, frame)
+        counts = [self._count(link, people) for link in graph.children(table)]
+        self._bodies[table] = body = [*own, *counts]
+        self._lineages[table] = layout.lineage(graph, table, body, self._lineages, rows)
+        wanted = [
+            it for link in graph.parents(table)[1:] for it in layout.traits(link, self._bodies[link.parent], rows[link])
+        ]
+        drawn = [*body, *(Piece(piece.column, piece.values) for piece in wanted)]
+
+        parts, tables = {}, {}
+        spanning, alone_rows = spanning_rules(frame, rules), 0
+        for part, chosen, given, needed in self._parts(table, own, preparation):
+            if len(np.unique(people.subjects[chosen])) < people.min_count:
+                continue
+            alone_rows += len(chosen) * (part == "alone")
+            usable = [rule for rule in spanning if _applies(rule, part)]
+            part_people = People(people.subjects[chosen], people.min_count, people.repeated)
+            block = [*given, *take(drawn, chosen)]
+            parts[part] = _preparation(preparation, block, len(given), [*needed, *usable], part_people)
+            tables[part] = Encoded(parts[part].features, stacked(block, len(chosen)), part_people.subjects)
+        if spanning and not graph.parents(table):
+            raise InputError(f"rules: `{spanning[0]}` names a column that the table doesn't have. Correct it.")
+        one_to_one = [bool(self.train.child_counts(link).max(initial=0) <= 1) for link in graph.parents(table)]
+        found = Layout(
+            own=preparation,
+            counts=[piece.column for piece in counts],
+            parts=parts,
+            one_to_one=one_to_one,
+            alone_rows=round(alone_rows * scale),
+            inherited=self._inherited(table, own),
+        )
+        return found, tables
+
+    def _inherited(self, table: str, own: Block) -> list[str]:
+        if not (links := self.train.graph.parents(table)):
+            return []
+        parents = self.train.parent_rows[links[0]]
+        names = [piece.name for piece in own if isinstance(piece.column, Identifier)]
+        values = self.train.frames[table].loc[parents >= 0, names].groupby(parents[parents >= 0]).nunique()
+        return [name for name in names if values[name].max() <= 1]
+
+    def _count(self, link: Link, people: People) -> Piece:
+        """A protected number like any other, so an unusual number of children is capped."""
+        name, counts = layout.count_name(link), pd.Series(self.train.child_counts(link))
+        options = TableOptions(columns={name: ColumnOptions(kind="integer")})
+        column, _ = Integer.fit(infer_schema(counts.to_frame(name), options).columns[0], counts, people)
+        values = np.empty((1, len(counts)))
+        column.encode(cells_of(counts), values)
+        return Piece(column, np.nan_to_num(values))
+
+    def _parts(
+        self, table: str, own: Block, preparation: Preparation
+    ) -> Iterator[tuple[Part, Integers, Block, list[str]]]:
+        """Each part's rows, what they are given, and the rules that it needs."""
+        graph, frame = self.train.graph, self.train.frames[table]
+        main = next(iter(graph.parents(table)), None)
+        parents = self.train.parent_rows[main] if main else np.full(len(frame), -1)
+        yield "alone", np.flatnonzero(parents < 0), [], []
+        if main is None:
+            return
+        order = graph.tables[table].order
+        when = preparation.terms(frame)[order] if order else None
+        if when is not None and when.type in ("label", "opaque"):
+            raise InputError(
+                f'order: "{order}" is neither a time nor a number. Choose another column, or declare its kind.'
+            )
+        rows = np.lexsort((np.zeros(len(frame)) if when is None else when.values, parents))
+        rows = rows[parents[rows] >= 0]
+        siblings = pd.DataFrame(
+            stacked([Piece(None, it.values[:1]) for it in layout.own_numbers(own)], len(frame))[:, rows].T
+        )
+        position = siblings.groupby(parents[rows]).cumcount().to_numpy()
+        later = np.flatnonzero(position > 0)
+        sums, counts = (
+            it.groupby(parents[rows]).cumsum().to_numpy().T[:, later - 1]
+            for it in (siblings.fillna(0), siblings.notna())
+        )
+
+        ancestors = layout.ancestry(graph, table, self._lineages, self.train.parent_rows, slice(1))
+        yield "first", rows[position == 0], take(ancestors, rows[position == 0]), []
+        most = next(it for it in self._bodies[main.parent] if it.name == layout.count_name(main)).column.scale.high
+        count = self.train.child_counts(main)[parents[rows[later]]]
+        context = layout.sibling_context(
+            take(own, rows[later - 1]), layout.ratio(sums, counts), position[later], count, most
+        )
+        in_order = [f"{quoted(order)} >= {quoted(f'{PREVIOUS}.{order}')}"] if order else []
+        yield "later", rows[later], [*take(ancestors, rows[later]), *context], in_order
+
+
+def _applies(rule: str, part: Part) -> bool:
+    return part == "later" or (part == "first" and not layout.needs_sibling(rule))
+
+
+def _preparation(own: Preparation, block: Block, given: int, rules: list[str], people: People) -> Preparation:
+    """The table's own rules hold in each part. Others are mined there, such as a visit coming after the birth."""
+    update = {
+        "columns": [piece.column.source for piece in block],
+        "rules": [*own.rulebook.rules, *rules],
+        "subject": None,
+    }
+    schema = own.table_schema.model_copy(update=update)
+    rulebook = Rulebook.learn(schema, real_terms(block), people, given={piece.name for piece in block[:given]})
+    return Preparation(
+        table_schema=schema, columns=[piece.column for piece in block], changes=[], rulebook=rulebook, given=given
+    )

@@ -1,0 +1,91 @@
+"""How a related table is laid out as flat tables, each of which an ordinary engine learns.
+
+A parent's first child is drawn given its ancestors. Each later child is also given the sibling before it, and the
+means of all those before. Rows with no main parent are drawn alone, as a single table's are.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from xgen_core.tables.encoded import Floats, Integers
+from xgen_core.tables.kinds.numbers import Integer, Number
+from xgen_core.tables.kinds.storage import Learned
+from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.relations.blocks import Block, distinct, plain, seen_as, take
+from xgen_core.tables.relations.graph import Graph, Link
+from xgen_core.tables.rules.language import parse
+
+Part = Literal["alone", "first", "later"]
+PREVIOUS = "previous"
+
+
+class Layout(Learned):
+    """A row's body is its own columns, then a count for each link to it. `parts` draw that, then parents' traits."""
+
+    own: Preparation
+    counts: list[Integer]
+    parts: dict[Part, Preparation]
+    one_to_one: list[bool]  # for each link to a confidential parent
+    alone_rows: int
+    inherited: list[str]  # keys and personal details that siblings share
+
+    @property
+    def body(self) -> list[Any]:
+        return [*self.own.columns, *self.counts]
+
+    @property
+    def spanning_rules(self) -> list[str]:
+        """Those that name an ancestor's column or a sibling's."""
+        rules = dict.fromkeys(rule for part in self.parts.values() for rule in part.rulebook.rules)
+        own = {column.source.name for column in self.own.columns}
+        return [rule for rule in rules if not own >= set(parse(rule).columns())]
+
+
+def needs_sibling(rule: str) -> bool:
+    return any(name.startswith(f"{PREVIOUS}.") for name in parse(rule).columns())
+
+
+def count_name(link: Link) -> str:
+    return f"(rows in {link})"
+
+
+def ancestry(
+    graph: Graph, table: str, lineages: Mapping[str, Block], rows: Mapping[Link, Integers], links: slice
+) -> Block:
+    """What some of a table's links lead to, for each of its rows."""
+    return distinct(
+        [piece for link in graph.parents(table)[links] for piece in take(lineages[link.parent], rows[link])]
+    )
+
+
+def lineage(
+    graph: Graph, table: str, body: Block, lineages: Mapping[str, Block], rows: Mapping[Link, Integers]
+) -> Block:
+    """All that a table's children are given."""
+    return distinct([*seen_as(table, body), *ancestry(graph, table, lineages, rows, slice(None))])
+
+
+def traits(link: Link, parent_body: Block, rows: Integers) -> Block:
+    """What a row asks of a second parent, and whether it has one."""
+    prefix = f"({', '.join(link.columns)})"
+    return [plain(f"{prefix} filled", rows >= 0, 0, 1), *take(seen_as(prefix, parent_body), rows)]
+
+
+def own_numbers(own: Block) -> Block:
+    return [piece for piece in own if isinstance(piece.column, Number) and not piece.column.empty]
+
+
+def sibling_context(previous: Block, means: Floats, position: Integers, count: Integers, most: float) -> Block:
+    """`means` has a row for each of `own_numbers(previous)`."""
+    averages = [
+        plain(f"(mean) {piece.name}", mean, piece.column.scale.low, piece.column.scale.high, whole=False)
+        for piece, mean in zip(own_numbers(previous), means, strict=True)
+    ]
+    place = plain("(position)", position, 0, most), plain("(remaining)", count - position, 0, most)
+    return [*place, *averages, *seen_as(PREVIOUS, previous)]
+
+
+def ratio(sums: Floats, counts: Floats) -> Floats:
+    return np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
