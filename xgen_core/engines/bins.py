@@ -60,14 +60,23 @@ Binning = NumberBins | LabelBins
 
 
 def bin_features(
-    table: Encoded, min_count: int, bin_labels: Callable[[Encoded, int], LabelBins], n_jobs: int | None
+    table: Encoded,
+    min_count: int,
+    bin_labels: Callable[[Encoded, int], LabelBins],
+    n_jobs: int | None,
+    capacity: float = 1,
 ) -> list[Binning]:
     subjects = repeated_subjects(table.subjects)
 
     def bin_feature(index: int) -> Binning:
         if (feature := table.features[index]).categorical:
             return bin_labels(table, index)
-        return number_bins(tally(table.values[index], subjects, min_count), feature, min_count)
+        counts, least = tally(table.values[index], subjects, min_count), min_count
+        # Where values fill their grid, as dates do, which of them are popular is mostly chance, and tells of the rows.
+        if capacity < 1 and 2 * len(counts.values) * feature.step > feature.high - feature.low:
+            least = min(round(min_count / capacity), max(int(counts.people.sum()) // 10, min_count))
+            counts = tally(table.values[index], subjects, least)
+        return number_bins(counts, feature, least)
 
     return map_in_threads(bin_feature, range(len(table.features)), n_jobs)
 

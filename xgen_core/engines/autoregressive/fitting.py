@@ -25,7 +25,7 @@ def fit_chain(
     table: Encoded, min_count: int, capacity: float, seed: int, n_jobs: int | None, turns: slice, done: dict[int, Link]
 ) -> Chain:
     """Links don't depend on each other. Only `turns` of those not `done` are fitted, and any others are left `None`."""
-    binnings = bin_features(table, min_count, ordered_label_bins, n_jobs)
+    binnings = bin_features(table, min_count, ordered_label_bins, n_jobs, capacity)
     rows = Rows.of(table, binnings)
     people = People.in_table(table, min_count)
     regressions = Regressions(rows, people)

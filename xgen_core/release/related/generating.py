@@ -11,18 +11,23 @@ from xgen_core.release.run import Run
 from xgen_core.release.sample_files import read_sample, write_sample
 from xgen_core.release.spec import Engine, Spec
 
+_ROWS_FOR_FULL_CAPACITY = 10_000
+
 
 def train_related(spec: Spec, run: Run, table: str) -> None:
     """Only a table with no parent has its engine chosen by trial, as the others can't be sampled on their own."""
     wanted, files = spec.options(table).engine, run.table(table)
-    if spec.graph.parents(table):
-        if wanted.name == "diffusion":
-            raise InputError("diffusion can't draw rows for given parents. Use `ar` for this table.")
-        wanted = Engine(name="ar", parameters=wanted.parameters)
+    if spec.graph.parents(table) and wanted.name == "diffusion":
+        raise InputError("diffusion can't draw rows for given parents. Use `ar` for this table.")
     choice = Choice(engine="none", trials=[], reason="as too few subjects have rows here")
     for part, preparation in load_layout(run, table).parts.items():
         rows, seed = load_rows(run, table, part, preparation), run.seed(spec.owner(table), f"train {table} {part}")
-        model, choice = Chooser(preparation, rows, spec.gate, spec.options(table).target, seed).fit(wanted)
+        engine = wanted
+        if spec.graph.parents(table) and wanted.name == "auto":
+            engine = Engine(name="ar", parameters={"capacity": min(max(len(rows) / _ROWS_FOR_FULL_CAPACITY, 0.1), 1)})
+        model, choice = Chooser(preparation, rows, spec.gate, spec.options(table).target, seed).fit(engine)
+        if engine is not wanted:
+            choice = Choice(engine="ar", trials=[], reason="at a capacity that suits the table's size")
         model.save(files.part_model(part))
     choice.save(files.choice)
 
