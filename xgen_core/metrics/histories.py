@@ -53,10 +53,11 @@ class Fingerprints(NamedTuple):
 
     hashes: Integers
     surprise: Floats
+    rows: Integers
 
     @classmethod
     def of(cls, tables: Tables, population: Tables) -> "Fingerprints":
-        people = np.unique(np.concatenate([rows.subjects for rows in tables.values()]))
+        people, counts = np.unique(np.concatenate([rows.subjects for rows in tables.values()]), return_counts=True)
         hashes, surprise = np.zeros(len(people), np.int64), np.zeros(len(people))
         for number, (name, rows) in enumerate(tables.items()):
             owners = np.searchsorted(people, rows.subjects)
@@ -65,19 +66,20 @@ class Fingerprints(NamedTuple):
                 codes = pd.factorize(np.concatenate([own, everyone]), use_na_sentinel=False)[0]
                 holders = np.bincount(codes[len(own) :], minlength=codes.max(initial=0) + 1)[codes[: len(own)]]
                 surprise += np.bincount(owners, -np.log(holders.clip(1) / max(len(everyone), 1)), len(people))
-        return cls(hashes, surprise)
+        return cls(hashes, surprise, counts)
 
 
 def copied_histories(train: Tables, holdout: Tables, synthetic: Tables) -> int:
-    """Training subjects whose every row reappears in one synthetic subject, where chance can't have done it.
+    """Training subjects whose several rows all reappear in one synthetic subject, where chance can't have done it.
 
-    Chance is measured by the richest history that two real subjects share, or that a held-out one shares with a
-    synthetic one. A copy must be half as surprising again, and unlikely even among all pairs of subjects.
+    Chance is measured by the richest history that recurs without being such a copy: between real subjects, between
+    synthetic ones, or between a held-out and a synthetic one. A copy must be half as surprising again, and unlikely
+    even among all pairs of subjects.
     """
-    members, others = Fingerprints.of(train, train), Fingerprints.of(holdout, train)
-    made = Fingerprints.of(synthetic, train).hashes
-    hashes, surprise = (np.concatenate(parts) for parts in zip(members, others, strict=True))
-    natural = pd.Series(hashes).duplicated(keep=False).to_numpy(copy=True)
-    natural[len(members.hashes) :] |= np.isin(others.hashes, made)
-    bar = 1.5 * max(surprise[natural].max(initial=0), np.log(len(hashes) * max(len(made), 1)) + 7)
-    return int(np.count_nonzero(np.isin(members.hashes, made) & (members.surprise > bar)))
+    members, others, made = (Fingerprints.of(tables, train) for tables in (train, holdout, synthetic))
+    strangers = ~np.isin(made.hashes, members.hashes)
+    hashes = np.concatenate([members.hashes, others.hashes, made.hashes[strangers]])
+    surprise = np.concatenate([members.surprise, others.surprise, made.surprise[strangers]])
+    natural = surprise[pd.Series(hashes).duplicated(keep=False).to_numpy()].max(initial=0)
+    bar = 1.5 * max(natural, np.log(len(members.hashes) * max(len(made.hashes), 1)) + 7)
+    return int(np.count_nonzero(np.isin(members.hashes, made.hashes) & (members.rows > 1) & (members.surprise > bar)))

@@ -87,7 +87,14 @@ class Family:
             given = take(ancestors, parents)
             if position:
                 before, means = pieces(found.own.columns, previous[:, parents]), layout.ratio(sums, known)[:, parents]
-                given += layout.sibling_context(before, means, np.full(len(parents), position), counts[parents], most)
+                given += layout.sibling_context(
+                    before,
+                    means,
+                    np.full(len(parents), position),
+                    counts[parents],
+                    most,
+                    self.graph.tables[table].order,
+                )
             values, fitted = model.draw_given(stacked(given, len(parents)), seed ^ position, conditions[part])
             if len(parents) >= _FAIR_TRIAL and fitted.mean() < 0.5:
                 raise InputError("rules: few parents allow a child that meets them all. Remove the strictest.")

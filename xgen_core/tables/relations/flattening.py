@@ -145,7 +145,7 @@ class Flattener:
         most = next(it for it in self._bodies[main.parent] if it.name == layout.count_name(main)).column.scale.high
         count = self.train.child_counts(main)[parents[rows[later]]]
         context = layout.sibling_context(
-            take(own, rows[later - 1]), layout.ratio(sums, counts), position[later], count, most
+            take(own, rows[later - 1]), layout.ratio(sums, counts), position[later], count, most, order
         )
         in_order = [f"{quoted(order)} >= {quoted(f'{PREVIOUS}.{order}')}"] if order else []
         yield "later", rows[later], [*take(ancestors, rows[later]), *context], in_order

@@ -10,7 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from xgen_core.tables.encoded import Floats, Integers
-from xgen_core.tables.kinds.numbers import Integer, Number
+from xgen_core.tables.kinds.measured import Measured
+from xgen_core.tables.kinds.numbers import Integer
 from xgen_core.tables.kinds.storage import Learned
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.relations.blocks import Block, distinct, plain, seen_as, take
@@ -74,17 +75,25 @@ def traits(link: Link, parent_body: Block, rows: Integers) -> Block:
 
 
 def own_numbers(own: Block) -> Block:
-    return [piece for piece in own if isinstance(piece.column, Number) and not piece.column.empty]
+    """Each column of quantities, of which the first feature is averaged."""
+    return [piece for piece in own if isinstance(piece.column, Measured) and not piece.column.empty]
 
 
-def sibling_context(previous: Block, means: Floats, position: Integers, count: Integers, most: float) -> Block:
+def sibling_context(
+    previous: Block, means: Floats, position: Integers, count: Integers, most: float, order: str | None
+) -> Block:
     """`means` has a row for each of `own_numbers(previous)`."""
-    averages = [
-        plain(f"(mean) {piece.name}", mean, piece.column.scale.low, piece.column.scale.high, whole=False)
-        for piece, mean in zip(own_numbers(previous), means, strict=True)
-    ]
-    place = plain("(position)", position, 0, most), plain("(remaining)", count - position, 0, most)
-    return [*place, *averages, *seen_as(PREVIOUS, previous)]
+    context = [plain("(position)", position, 0, most), plain("(remaining)", count - position, 0, most)]
+    for piece, mean in zip(own_numbers(previous), means, strict=True):
+        first, last = piece.column.features()[0], piece.values[0]
+        context.append(plain(f"(mean) {piece.name}", mean, first.low, first.high, whole=False))
+        if piece.name == order:
+            # The pace so far, and that which would spread the rest to the end. Trees can't divide.
+            paces = (last - mean) / position, (first.high - last) / (count - position)
+            context += [
+                plain(f"(pace {at})", it, 0, first.high - first.low, whole=False) for at, it in enumerate(paces)
+            ]
+    return [*context, *seen_as(PREVIOUS, previous)]
 
 
 def ratio(sums: Floats, counts: Floats) -> Floats:
