@@ -60,7 +60,7 @@ def judge(
         seed=seed,
         n_jobs=n_jobs,
     )
-    verdict = run_checks(CHECKS, evidence, limits)
+    verdict = run_checks([it for it in CHECKS if only is None or it.name in only], evidence, limits)
     if keep:
         keep(evidence)
     return verdict

@@ -10,6 +10,8 @@ import pandas as pd
 from xgen_core.tables.encoded import Encoded, Feature, Floats, Integers, hash_rows
 
 Tables = Mapping[str, Encoded]
+# So many histories may recur through a person entered twice, which says nothing of chance.
+_ODD_TWINS = 4
 
 
 def summaries(tables: Tables) -> Encoded:
@@ -72,7 +74,7 @@ class Fingerprints(NamedTuple):
 def copied_histories(train: Tables, holdout: Tables, synthetic: Tables) -> int:
     """Training subjects whose several rows all reappear in one synthetic subject, where chance can't have done it.
 
-    Chance is measured by the richest history that recurs without being such a copy: between real subjects, between
+    Chance is measured by the richest histories that recur without being such a copy: between real subjects, between
     synthetic ones, or between a held-out and a synthetic one. A copy must be half as surprising again, and unlikely
     even among all pairs of subjects.
     """
@@ -80,6 +82,7 @@ def copied_histories(train: Tables, holdout: Tables, synthetic: Tables) -> int:
     strangers = ~np.isin(made.hashes, members.hashes)
     hashes = np.concatenate([members.hashes, others.hashes, made.hashes[strangers]])
     surprise = np.concatenate([members.surprise, others.surprise, made.surprise[strangers]])
-    natural = surprise[pd.Series(hashes).duplicated(keep=False).to_numpy()].max(initial=0)
+    recurring = pd.Series(surprise).groupby(hashes).agg(["size", "max"]).query("size > 1")["max"]
+    natural = recurring.nlargest(_ODD_TWINS + 1).min() if len(recurring) > _ODD_TWINS else 0.0
     bar = 1.5 * max(natural, np.log(len(members.hashes) * max(len(made.hashes), 1)) + 7)
     return int(np.count_nonzero(np.isin(members.hashes, made.hashes) & (members.rows > 1) & (members.surprise > bar)))

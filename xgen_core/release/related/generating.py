@@ -11,7 +11,7 @@ from xgen_core.release.run import Run
 from xgen_core.release.sample_files import read_sample, write_sample
 from xgen_core.release.spec import Engine, Spec
 
-_ROWS_FOR_FULL_CAPACITY = 10_000
+_ROWS_FOR_FULL_CAPACITY = 6_000
 
 
 def train_related(spec: Spec, run: Run, table: str) -> None:
