@@ -158,7 +158,7 @@ def test_one_table_with_a_subject_and_an_order_keeps_its_sequences(tmp_path):
     [
         ({"patients": {"key": "patient_id", "foreign_keys": [to("visits", "weight")]}}, "form a cycle"),
         ({"patients": {"key": "patient_id", "foreign_keys": [to("patients", "weight")]}}, "refer to itself"),
-        ({"cares": {"foreign_keys": [to("carerss", "carer_id")]}}, 'Did you mean "carers"'),
+        ({"cares": {"foreign_keys": [to("patient", "carer_id")]}}, 'Did you mean "patients"'),
         ({"cares": {"public": True, "foreign_keys": [to("carers", "carer_id")]}}, "would expose the keys"),
         ({"wards": {"key": "ward"}}, "give it `public: true`"),
         ({"carers": {"key": "town"}}, r"tables\.carers\.key: row \d+ has a null or repeats"),

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from xgen_core.engines.autoregressive.meta_tree import CUT, GAP, GUESS, LEVEL, MetaTree, gather
+from xgen_core.engines.autoregressive.meta_tree import CUT, GAP, GUESS, LEVEL, MetaTree, first_margins, gather
 from xgen_core.engines.autoregressive.screening import evidence
 from xgen_core.engines.boosting import bin_matrix, boost, compile_booster, new_booster
 from xgen_core.engines.forest import MISSING, Bins, Forest, Margins
@@ -85,7 +85,7 @@ def fit_team(lesson: Lesson, team: Team, rng: np.random.Generator) -> Forest:
     rows, nodes, right, weights = _examples(lesson, team, rng)
     bins = gather(lesson.tree, lesson.bins, rows, nodes, team.slots)
     matrix = bin_matrix(bins)
-    matrix.set_info(label=right, weight=weights, base_margin=lesson.tree.prior[nodes])
+    matrix.set_info(label=right, weight=weights, base_margin=first_margins(lesson.tree, lesson.bins, rows, nodes))
     booster = new_booster(matrix, DECISION | {"gamma": DECISION_SPLIT_GAIN / lesson.capacity, "min_child_weight": 0})
     loss = np.inf
     for done in range(MOST_ROUNDS):

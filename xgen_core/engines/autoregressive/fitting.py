@@ -12,6 +12,7 @@ from xgen_core.engines.autoregressive.label_order import ordered_label_bins
 from xgen_core.engines.autoregressive.links import Link, Rows, correct
 from xgen_core.engines.autoregressive.meta_tree import GUESS, grow
 from xgen_core.engines.autoregressive.regressions import Regressions
+from xgen_core.engines.autoregressive.tilting import tilt
 from xgen_core.engines.bins import Binning, NumberBins, bin_features
 from xgen_core.engines.forest import MISSING, Forest, join
 from xgen_core.tables.encoded import Encoded, Integers
@@ -51,6 +52,8 @@ def fit_chain(
         if link.guess and binning.size >= _FEWEST_BINS_CORRECTED and computed < 0.9:
             link = link._replace(correction=fit_correction(lesson, bins[:, slot]))
             correct(link.correction, bins)
+        if link.guess:
+            tilt(lesson.tree, leaves, bins[:, GUESS], binning.size)
         rng = np.random.default_rng([seed, slot])
         forests: list[Forest] = []
         for team in form_teams(lesson):

@@ -13,7 +13,7 @@ from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Floats, Integers
 from xgen_core.tables.protection import People
 
-_FEWEST_VALUES = 8
+_FEWEST_VALUES = 4
 _LEAST_SHARE, _LEAST_LIFT = 0.3, 2.5
 _LEAST_COVERAGE = 0.9
 _FEWEST_PEOPLE = 3

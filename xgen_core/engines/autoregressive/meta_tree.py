@@ -29,6 +29,8 @@ class MetaTree(NamedTuple):
     children: Integers
     prior: Margins
     output: Integers
+    slope: Margins  # on the guess's `leaning`, which is 0 where `reach` is
+    reach: Margins
 
 
 @kernel
@@ -49,7 +51,9 @@ def grow(weights: Floats, special: int) -> MetaTree:
             if last - first > 1:
                 start[count], stop[count], level[count] = first, last, level[node] + 1
                 count += 1
-    return MetaTree(start, cut, stop, level, children, prior, np.full(size, NO_BOOSTER))
+    return MetaTree(
+        start, cut, stop, level, children, prior, np.full(size, NO_BOOSTER), np.zeros_like(prior), np.zeros_like(prior)
+    )
 
 
 @kernel
@@ -73,6 +77,23 @@ def gather(tree: MetaTree, bins: Bins, rows: Integers, nodes: Integers, slots: I
 
 
 @kernel
+def leaning(guess: int, cut: int, reach: float) -> float:
+    """How far the guess lies above the cut, from -1 to 1."""
+    return min(max((float(guess) - cut + 0.5) / reach, -1.0), 1.0) if reach else 0.0
+
+
+@kernel
+def first_margins(tree: MetaTree, bins: Bins, rows: Integers, nodes: Integers) -> Margins:
+    """What the boosters add to, for each row at its node."""
+    margins = np.empty(len(rows), np.float32)
+    for at, node in enumerate(nodes):
+        margins[at] = tree.prior[node] + tree.slope[node] * leaning(
+            bins[rows[at], GUESS], tree.cut[node], tree.reach[node]
+        )
+    return margins
+
+
+@kernel
 def _gap(guess: int, cut: int) -> int:
     return min(max(int(np.int64(guess)) - cut + 32, 0), 63)
 
@@ -89,12 +110,11 @@ def descend(tree: MetaTree, forest: Forest, bins: Bins, keys: Keys, stream: int,
     if not len(tree.cut):
         leaves[:] = 0
         return log_probability
-    prior_odds = np.exp(-tree.prior)
     buffer = np.empty_like(bins)
     level = 0
     while len(active):
         grouped, bounds = _group_by_output(tree, nodes, active, len(forest.first_tree) - 1)
-        margins = np.zeros(len(grouped), np.float32)
+        margins = first_margins(tree, bins, grouped, nodes[grouped])
         for at in range(bounds[1], len(grouped)):
             row, node = grouped[at], nodes[grouped[at]]
             for slot in range(bins.shape[1]):
@@ -107,7 +127,7 @@ def descend(tree: MetaTree, forest: Forest, bins: Bins, keys: Keys, stream: int,
         remaining = 0
         for at in range(len(grouped)):
             row, node = grouped[at], nodes[grouped[at]]
-            odds_of_left = prior_odds[node] * (np.exp(-margins[at]) if at >= bounds[1] else np.float32(1))
+            odds_of_left = np.exp(-margins[at])
             if leaves[row] < 0:
                 right = uniform(scramble(keys[row], stream), level) * (1 + odds_of_left) < 1
             else:
