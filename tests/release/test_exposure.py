@@ -36,9 +36,10 @@ def test_a_later_release_is_tested_with_the_earlier_and_says_whom_that_covers(pr
     people = project.people()
     people["person_id"] = np.where(people.index < 500, people["person_id"] + 5000, people["person_id"])
     project.save(people)
+    spec = project.spec(tables={"renamed": {"source": {"path": "people.csv"}, "engine": "ar"}})
     candidate = run_release(spec, approve=lambda candidate: None).candidate
     assert "exposure_membership" in {check.name for check in candidate.verdict.checks}
-    exposure = candidate.context.exposure["people"]
+    exposure = candidate.context.exposure["renamed"]
     assert exposure.coverage == pytest.approx(2 / 3, abs=0.05)
     assert len(exposure.membership) == 2
     assert "Exposure over time" in candidate.report_path.read_text()
@@ -55,3 +56,12 @@ def test_a_candidate_that_was_not_tested_with_the_latest_version_is_never_publis
         publish_candidate(spec, second)
     again = project.check(spec, "third").candidate()
     assert "exposure_membership" in {check.name for check in again.verdict.checks}
+
+
+def test_rejected_rows_stay_rejected_after_another_version(project):
+    spec = project.spec({"engine": "ar"})
+    assert run_release(spec, approve=lambda candidate: False).status == "rejected"
+    project.save(project.people(seed=1))
+    assert run_release(spec, approve=lambda candidate: True).status == "published"
+    project.save(project.people())
+    assert run_release(spec, approve=lambda candidate: True).status == "rejected"

@@ -1,12 +1,13 @@
 """What the store knows of a table's earlier versions, withdrawn ones too."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from xgen_core.gate.exposure import PREFIX
 from xgen_core.gate.verdict import Verdict
@@ -45,21 +46,28 @@ class Past:
             candidate.contents()  # A version that has gone missing must not lower the exposure.
         return candidates
 
-    def _holding(self, table: str) -> list[Candidate]:
-        return [it for it in self._candidates if (it.folder / PUBLIC / f"{table}.parquet").exists()]
+    def _earlier(self, table: str, columns: Collection[str]) -> list[tuple[Candidate, str]]:
+        """Each version's table of this name, and any that has left the spec but has most of these columns."""
+        found = []
+        for candidate in self._candidates:
+            for path in sorted((candidate.folder / PUBLIC).glob("*.parquet")):
+                alike = 2 * len(set(pq.read_schema(path).names) & set(columns)) > len(columns)
+                if path.stem == table or (alike and path.stem not in self.spec.tables):
+                    found.append((candidate, path.stem))
+        return found
 
-    def frames(self, table: str) -> Iterator[pd.DataFrame]:
-        return (read_parquet(it.folder / PUBLIC / f"{table}.parquet") for it in self._holding(table))
+    def frames(self, table: str, columns: Collection[str]) -> Iterator[pd.DataFrame]:
+        return (read_parquet(it.folder / PUBLIC / f"{name}.parquet") for it, name in self._earlier(table, columns))
 
-    def exposure(self, table: str, verdict: Verdict, draws: Integers) -> Exposure | None:
+    def exposure(self, table: str, columns: Collection[str], verdict: Verdict, draws: Integers) -> Exposure | None:
         """`draws` are today's training subjects'."""
-        earlier = self._holding(table)
+        earlier = self._earlier(table, columns)
         if not earlier:
             return None
-        known = {draw for it in earlier for draw in Subjects.load(it.folder / SUBJECTS).draws.get(table, ())}
+        known = {draw for it, name in earlier for draw in Subjects.load(it.folder / SUBJECTS).draws.get(name, ())}
         sample = sorted(known)[:_KEPT_DRAWS]
         return Exposure(
-            membership=[_membership(it, table) for it in (*(candidate.verdict for candidate in earlier), verdict)],
+            membership=[*(_membership(it.verdict, name) for it, name in earlier), _membership(verdict, table)],
             limit=self.spec.gate.membership.max,
             coverage=float(np.isin(sample, draws).mean()) if sample else 0.0,
         )

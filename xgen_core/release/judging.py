@@ -80,7 +80,7 @@ def judge_table(
     if not alone:
         return JudgedTable(verdict, suite, None)
     # A table that is blocked anyway may not even be readable.
-    pooled = judge_exposure(kept[0], past.frames(table) if verdict.passed else (), spec.gate).checks
+    pooled = judge_exposure(kept[0], past.frames(table, frame.columns) if verdict.passed else (), spec.gate).checks
     return JudgedTable(Verdict(checks=[*verdict.checks, *pooled]), suite, summarise(kept[0], verdict))
 
 

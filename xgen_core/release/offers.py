@@ -41,10 +41,12 @@ def offer_again(spec: Spec, run: Run) -> str | None:
                 "Change one of them for a new version."
             )
         for offer in reversed(standing.ledger.of(Offered)):
-            if (offer.inputs, offer.previous) != (extraction.inputs, extraction.previous):
+            if offer.inputs != extraction.inputs:
                 continue
             state = standing.entry(offer.digest).state
-            if state == "rejected" or (state != "blocked" and Candidate.of(spec, offer.digest).is_intact()):
+            current = state != "blocked" and offer.previous == extraction.previous
+            # A rejection stands whatever was published since: the same input would give the same rows.
+            if state == "rejected" or (current and Candidate.of(spec, offer.digest).is_intact()):
                 standing.ledger.append(offer_of(run, offer.digest))
                 return offer.digest
     return None

@@ -48,7 +48,9 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
     }
     checks = Verdict.combine(it.verdict for it in judged.values()).checks
     checks += [*(agreement for _, agreements in taken.values() for agreement in agreements), *related]
-    exposure = {table: past.exposure(table, it.verdict, draws[table]) for table, it in judged.items()}
+    exposure = {
+        table: past.exposure(table, frames[table].columns, it.verdict, draws[table]) for table, it in judged.items()
+    }
     save_subjects(draws, draft)
     extraction = run.extraction()
     previous = Candidate.of(spec, extraction.previous) if extraction.previous else None
