@@ -8,7 +8,7 @@ demo: .venv/demo-installed
 	.venv/bin/xgen demo
 
 test: .venv/all-installed
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses 2 --dist loadgroup
 
 lint: .venv/all-installed
 	.venv/bin/ruff check .

@@ -101,3 +101,11 @@ def s3_url(s3_environment, monkeypatch) -> str:
 def _listens(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server, or a module's fixtures, go to one worker."""
+    for item in items:
+        shares_a_server = item.path.parent.name in ("cluster", "airflow_plugin")
+        item.add_marker(pytest.mark.xdist_group(str(item.path.parent if shares_a_server else item.path)))
