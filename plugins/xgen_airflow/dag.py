@@ -35,7 +35,10 @@ def build_dag(spec: Spec, notifiers: Notifiers = NOBODY) -> DAG:
     ) as dag:
         chain(
             Extract(task_id="extract", spec=spec),
-            [_table_group(spec, table) for table in spec.tables],
+            [
+                *(_table_group(spec, table) for table in spec.tables if table not in spec.graph.tables),
+                *_related_groups(spec),
+            ],
             Check(task_id="check", spec=spec, notify=notifiers.blocked),
             *_forms(spec, notifiers.waiting),
             Publish(task_id="publish", spec=spec, outlets=[release_asset(spec.name)]),
@@ -63,6 +66,24 @@ def _schedule(spec: Spec) -> Any:
     # A reference, because a second definition of the asset would conflict with its producer's.
     asset = spec.schedule.asset
     return [Asset.ref(uri=asset) if "://" in asset else Asset.ref(name=asset)]
+
+
+def _related_groups(spec: Spec) -> list[TaskGroup]:
+    """Related tables have no shards, and a public one needs only preparing."""
+    tables = [table for table in spec.sampling_order if table in spec.graph.tables]
+    groups, tasks = [], {}
+    for table in tables:
+        stages = ("prepare",) if spec.tables[table].public else ("prepare", "train", "sample")
+        with TaskGroup(f"table_{table}") as group:
+            tasks[table] = {stage: TableStage(stage=stage, table=table, spec=spec) for stage in stages}
+            chain(*tasks[table].values())
+        groups.append(group)
+    for table in tables:
+        if table != tables[0]:  # The first prepares them all.
+            tasks[table]["prepare"].set_upstream(tasks[tables[0]]["prepare"])
+        for parent in {link.parent for link in spec.graph.parents(table)} & set(tables):
+            tasks[table]["sample"].set_upstream(tasks[parent]["sample"])
+    return groups
 
 
 def _table_group(spec: Spec, table: str) -> TaskGroup:

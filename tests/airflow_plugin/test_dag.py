@@ -32,6 +32,18 @@ print(json.dumps({
     },
 }))
 """
+RELATED = """
+name: related
+tables:
+  visits:
+    source: {path: a.csv}
+    foreign_keys: [{columns: p, references: people}, {columns: s, references: staff}, {columns: w, references: wards}]
+  people: {source: {path: a.csv}, key: p}
+  staff: {source: {path: a.csv}, key: s}
+  wards: {source: {path: a.csv}, key: w, public: true}
+  zlog: {source: {path: a.csv}, subject: p, order: at}
+  alone: {source: {path: a.csv}}
+"""
 
 
 def copy_examples(project):
@@ -54,6 +66,7 @@ def test_each_sound_spec_is_a_dag_and_each_broken_one_an_import_error(tmp_path, 
     tables = "tables: {check: {source: {path: a.csv}}, b: {source: {path: b.csv}}}"
     for file, text in {
         "pair": f"name: pair\n{tables}\napproval: {{approvers: [a, b], required: 2, exposure_approvers: [c]}}",
+        "related": RELATED,
         "by_name": f"name: by_name\nschedule: {{asset: pair}}\n{tables}",
         "by_uri": f"name: by_uri\nschedule: {{asset: 's3://lake/people'}}\n{tables}",
         "no_asset": f"name: no_asset\nschedule: {{assets: pair}}\n{tables}",
@@ -69,7 +82,7 @@ def test_each_sound_spec_is_a_dag_and_each_broken_one_an_import_error(tmp_path, 
     assert parsed["heavy"] == []
     assert sorted(parsed["errors"]) == ["never.yaml", "no_asset.yaml", "syntax.yaml", "twin1.yaml", "twin2.yaml"]
     assert "twin1.yaml and twin2.yaml" in parsed["errors"]["twin2.yaml"]
-    assert sorted(parsed["dags"]) == ["by_name", "by_uri", "pair", "patients"]
+    assert sorted(parsed["dags"]) == ["by_name", "by_uri", "pair", "patients", "related"]
     assert parsed["dags"]["patients"]["settings"] == ["'0 3 1 * *'", False, 1]
     assert parsed["dags"]["by_name"]["settings"][0] == "[AssetNameRef(name='pair')]"
     assert parsed["dags"]["by_uri"]["settings"][0] == "[AssetUriRef(uri='s3://lake/people')]"
@@ -87,6 +100,22 @@ def test_each_sound_spec_is_a_dag_and_each_broken_one_an_import_error(tmp_path, 
     }
     assert set(pair["retries"].values()) == {2}
     assert pair["templated"] == []
+    assert parsed["dags"]["related"]["after"] == {
+        "extract": [],
+        **table_tasks("table_alone"),
+        "table_people.prepare": ["extract"],
+        **{f"table_{it}.prepare": ["extract", "table_people.prepare"] for it in ("staff", "visits", "wards", "zlog")},
+        **{f"table_{it}.train": [f"table_{it}.prepare"] for it in ("people", "staff", "visits", "zlog")},
+        **{f"table_{it}.sample": [f"table_{it}.train"] for it in ("people", "staff", "zlog")},
+        "table_visits.sample": ["table_people.sample", "table_staff.sample", "table_visits.train"],
+        "check": [
+            *(f"table_{it}.sample" for it in ("alone", "people", "staff", "visits")),
+            "table_wards.prepare",
+            "table_zlog.sample",
+        ],
+        "approve": ["check"],
+        "publish": ["approve"],
+    }
 
 
 def test_the_example_runs_as_it_stands(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.cli.support import clinic, draft, spec_in, xgen
-from xgen_core.release.drafting import _inline
+from xgen_core.release.drafted_text import inline
 from xgen_core.release.holdout import split_holdout
 from xgen_core.release.spec import load_spec
 from xgen_core.release.store import Store
@@ -44,7 +44,7 @@ def test_odd_column_names_come_back_from_the_spec(project):
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.text(min_size=1, max_size=40) | st.sampled_from(["null", "On", "~", "1e3", "_1", "<<", "a,b", "/x"]))
 def test_any_text_survives_quoting(text):
-    assert yaml.safe_load(f"{_inline(text)}: {_inline({'path': text})}  # why") == {text: {"path": text}}
+    assert yaml.safe_load(f"{inline(text)}: {inline({'path': text})}  # why") == {text: {"path": text}}
 
 
 def test_it_names_the_subject_and_counts_people_not_rows(project):

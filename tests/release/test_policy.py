@@ -57,6 +57,15 @@ def test_a_spec_under_the_policy_does_not_start(project, policy, under, meeting,
     assert Run.open(project.spec(**meeting), "meeting").id == "meeting"
 
 
+def test_the_policy_can_ban_public_tables(project):
+    source = {"source": {"path": "people.csv"}}
+    spec = project.spec(tables={"people": source, "wards": source | {"public": True}})
+    assert Run.open(spec, "allowed").id == "allowed"
+    set_policy(project, allow={"public_tables": False})
+    with pytest.raises(Refused, match=r"tables\.wards\.public: tables may not"):
+        Run.open(spec, "banned")
+
+
 @pytest.mark.parametrize("text", [None, "", "min_cuont: 5", "min_count: [", "gate: {dcr: 0.9}", "allow:", "- 1"])
 def test_a_named_policy_that_cannot_be_read_refuses(project, tmp_path, monkeypatch, text):
     monkeypatch.setenv("XGEN_POLICY", str(tmp_path / "floors.yaml"))

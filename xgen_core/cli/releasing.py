@@ -24,8 +24,12 @@ def init(
     sheet: options.SheetOption = None,
     subject: options.SubjectOption = None,
     columns: options.ColumnsOption = None,
+    public: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TABLE", help="One of several tables, to be published as it is. May be repeated."),
+    ] = None,
 ) -> None:
-    """Draft a release's spec and expectation suite from a table."""
+    """Draft a release's spec from a table, a whole database or a folder of files."""
     from xgen_core.tables.sources.notices import collecting_notices
 
     with terminal.showing_steps() as steps, options.hinting_at_column(), collecting_notices() as findings:
@@ -41,6 +45,7 @@ def init(
             sheet=sheet,
             subject=subject,
             columns=options.declared_columns(columns),
+            public=public or (),
             tell=findings.append,
         )
     for finding in findings:

@@ -11,7 +11,12 @@ from xgen_core.tables.options import MIN_COUNT
 
 def weaker_settings(spec: Spec) -> list[str]:
     """Those that the spec alone shows. `prepare` adds the ones that depend on the data."""
-    lines = spec.gate.weaker_than_default()
+    lines = [
+        f"tables.{name}.public: its real rows are published as they are, with no protection"
+        for name, table in spec.tables.items()
+        if table.public
+    ]
+    lines += spec.gate.weaker_than_default()
     for name, table in spec.tables.items():
         if table.min_count < MIN_COUNT:
             lines.append(f"tables.{name}.min_count: {table.min_count} (the default is {MIN_COUNT})")

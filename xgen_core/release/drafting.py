@@ -1,27 +1,28 @@
 """Draft a project that runs unedited: a spec, its suite and the DAG file. None of them holds a protected value."""
 
 import json
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
-import yaml
 from pydantic import TypeAdapter, ValidationError
 
-from xgen_core.errors import InputError
+from xgen_core.errors import InputError, suggest
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
 from xgen_core.gate.suites import draft_suite
+from xgen_core.release.drafted_tables import draft_tables
+from xgen_core.release.drafted_text import column_line, inline, order_hint
 from xgen_core.release.holdout import HOLDOUT_SHARE, split_holdout
-from xgen_core.release.named_source import name_source
+from xgen_core.release.named_source import name_source, safe_name
+from xgen_core.release.source_tables import SourceTables, read_tables
 from xgen_core.release.sources import read_source
 from xgen_core.release.spec import Name, Source, load_spec
 from xgen_core.release.store import Store
 from xgen_core.settings import explain
 from xgen_core.tables.notes import identifier_notes
-from xgen_core.tables.options import IDENTIFIER_KINDS, ColumnOptions, TableOptions
+from xgen_core.tables.options import ColumnOptions, TableOptions
 from xgen_core.tables.preparation import Preparation
-from xgen_core.tables.schema import ColumnSchema, Schema, infer_schema
+from xgen_core.tables.schema import Schema, infer_schema
 
 DAG_FILE = '''"""One Airflow DAG for each spec in releases/."""
 
@@ -54,11 +55,20 @@ def draft_release(
     subject: str | None = None,
     sheet: str | None = None,
     columns: Mapping[str, ColumnOptions] | None = None,
+    public: Collection[str] = (),
     tell: Callable[[str], None] = lambda line: None,
 ) -> Path:
     """Write the release's files under `folder` and return the spec's path. `tell` gets what the user should know."""
     folder = folder.resolve()
     spec_path, suite_path = _free_paths(folder, name)
+    whole = not (table or query or sheet or "://" in source)
+    if whole and (tables := read_tables(source, folder, columns or {})):
+        _require_fitting_options(tables, subject, columns or {})
+        lines, findings = draft_tables(tables, public)
+        _create_project(folder, {spec_path: _document(name, lines)}, findings, tell)
+        return spec_path
+    if public:
+        raise InputError("--public: applies to a source of several tables, and this is one. Remove it.")
     where = name_source(source, folder, table=table, query=query, sheet=sheet)
     options = TableOptions(subject=subject, columns=dict(columns or {}))
     frame = read_source(where, folder, columns=options.columns)
@@ -68,13 +78,27 @@ def draft_release(
     suite = draft_suite(name, preparation, preparation.encode(train))
 
     spec = _spec(name, where, frame, preparation, options)
-    _create_release({suite_path: json.dumps(suite, indent=2) + "\n", spec_path: spec})
+    texts = {suite_path: json.dumps(suite, indent=2) + "\n", spec_path: spec}
+    _create_project(folder, texts, list(_findings(schema, holdout)), tell)
+    return spec_path
+
+
+def _require_fitting_options(tables: SourceTables, subject: str | None, columns: Collection[str]) -> None:
+    if subject:
+        raise InputError("--subject: applies to one table. Give --table too, or set `subject` in the drafted spec.")
+    known = [it for table, frame in tables.frames.items() for name in frame for it in (str(name), f"{table}.{name}")]
+    for column in columns:
+        if column not in known:
+            raise InputError(f'--column: no table has a column "{column}". {suggest(column, known)}')
+
+
+def _create_project(folder: Path, texts: Mapping[Path, str], findings: list[str], tell: Callable[[str], None]) -> None:
+    _create_release(texts)
     for path, text in ((folder / "dags" / "releases.py", DAG_FILE), (folder / ".gitignore", GITIGNORE)):
         if not path.exists():
             _create(path, text)
-    for finding in _findings(schema, holdout):
+    for finding in findings:
         tell(finding)
-    return spec_path
 
 
 def default_name(source: str, table: str | None) -> str:
@@ -84,7 +108,7 @@ def default_name(source: str, table: str | None) -> str:
     ('Ward_visits_2024', 'patients')
     """
     stem = table.rpartition(".")[2] if table else Path(source).name.partition(".")[0]
-    return re.sub(r"[^\w-]+", "_", stem).strip("_-")[:48] or "release"
+    return safe_name(stem)
 
 
 def _describe_subject(schema: Schema) -> str:
@@ -140,48 +164,23 @@ def _create(path: Path, text: str) -> None:
 
 def _spec(name: str, source: Source, frame: pd.DataFrame, preparation: Preparation, options: TableOptions) -> str:
     schema = preparation.table_schema
-    subject = f"subject: {_inline(schema.subject)}" if schema.subject else "# subject: COLUMN"
+    subject = f"subject: {inline(schema.subject)}" if schema.subject else "# subject: COLUMN"
     lines = [
-        "# Drafted by `xgen init`. Each kind is a guess, with its reason beside it: correct any that is wrong.",
-        f"name: {_inline(name)}",
-        "tables:",
-        f"  {_inline(name)}:",
-        f"    source: {_inline(source.model_dump(exclude_none=True))}",
+        f"  {inline(name)}:",
+        f"    source: {inline(source.model_dump(exclude_none=True))}",
         f"    {subject}  # whose privacy is at stake, where one person has several rows",
-        f"    expectations: {_inline(name)}",
+        *(order_hint(schema) if schema.subject else ()),
+        f"    expectations: {inline(name)}",
         "    columns:",
     ]
-    for column in schema.columns:
-        settings, reason = _guess(column, options.columns.get(column.name), empty=frame[column.name].isna().all())
-        reason = "".join(letter if letter.isprintable() else " " for letter in reason)
-        lines.append(f"      {_inline(column.name)}: {_inline(settings)}  # {reason}")
+    lines += [column_line(it, options.columns.get(it.name), empty=frame[it.name].isna().all()) for it in schema.columns]
     lines.append('    # rules: ["discharged >= admitted"]')
     if mined := preparation.rulebook.mined:
         lines.append("    mined_rules:  # found again in each run, and obeyed by every row; false turns one off")
-        lines += [f"      {_inline(rule)}: true" for rule in mined if len(_inline(rule)) < _LONGEST_KEY]
-    return "\n".join(lines) + "\n" + _SETTINGS_TO_KNOW
+        lines += [f"      {inline(rule)}: true" for rule in mined if len(inline(rule)) < _LONGEST_KEY]
+    return _document(name, lines)
 
 
-def _guess(column: ColumnSchema, declared: ColumnOptions | None, *, empty: bool) -> tuple[str | dict[str, str], str]:
-    """A column's settings and the reason for them."""
-    if empty and not declared and column.kind not in IDENTIFIER_KINDS:
-        # A declared kind would turn detection off for whatever the column comes to hold.
-        return {}, "empty so far, so each run guesses its kind"
-    # Next month's dates may not show whether the day or the month comes first.
-    order_needs_saying = re.match(r"%-?[dm]\W%-?[dm]", column.format or "")
-    details = {"fake": column.fake, "format": column.format if order_needs_saying else declared and declared.format}
-    given = {key: value for key, value in details.items() if isinstance(value, str)}
-    return {"kind": column.kind, **given} if given else column.kind, column.reason
-
-
-def _inline(value: str | Mapping[str, str]) -> str:
-    r"""YAML on one line, in quotes wherever it could be read as anything else.
-
-    >>> print(_inline({"age": "no", "a: #b": "two\nlines"}))
-    {age: "no", "a: #b": "two\nlines"}
-    """
-    if not isinstance(value, str):
-        return "{" + ", ".join(f"{_inline(key)}: {_inline(item)}" for key, item in value.items()) + "}"
-    if re.fullmatch(r"[A-Za-z_/][\w./-]*", value) and yaml.safe_load(value) == value:
-        return value
-    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=float("inf")).strip()
+def _document(name: str, tables: list[str]) -> str:
+    heading = "# Drafted by `xgen init`. Each kind is a guess, with its reason beside it: correct any that is wrong."
+    return "\n".join([heading, f"name: {inline(name)}", "tables:", *tables, _SETTINGS_TO_KNOW])

@@ -10,6 +10,11 @@ from xgen_core.release.spec import Source
 from xgen_core.settings import explain
 
 
+def safe_name(text: str) -> str:
+    """A name that a release or a table can have."""
+    return re.sub(r"[^\w-]+", "_", text).strip("_-")[:48] or "release"
+
+
 def name_source(
     source: str, project: Path, *, table: str | None = None, query: str | None = None, sheet: str | None = None
 ) -> Source:

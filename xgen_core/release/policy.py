@@ -51,7 +51,7 @@ class Policy(Settings):
         for name, table in spec.tables.items():
             if table.min_count < self.min_count:
                 yield f"tables.{name}.min_count: is {table.min_count}. Raise it to {self.min_count} or more."
-            if getattr(table, "public", False) and not self.allow.public_tables:
+            if table.public and not self.allow.public_tables:
                 yield f"tables.{name}.public: tables may not be declared public. Remove it."
             for column, options in table.columns.items():
                 if options.public and not self.allow.public_code_lists:

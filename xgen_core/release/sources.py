@@ -1,10 +1,12 @@
 """Reading the table that a spec's `source` names."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Self
 
 from pandas import DataFrame
-from sqlalchemy import Engine
+from sqlalchemy import Connection, Engine
 
 from xgen_core.errors import InputError, suggest
 from xgen_core.release.interval import Interval
@@ -17,6 +19,30 @@ from xgen_core.tables.sources.sql import connect, connect_sqlite, is_sqlite, rea
 Fallback = Callable[[str], Engine]
 
 
+class Snapshots:
+    """One open transaction for each database, so that its tables are all read as of one moment."""
+
+    def __init__(self, fallback: Fallback | None = None) -> None:
+        self._fallback, self._stack = fallback, ExitStack()
+        self._open: dict[str | Path, Connection] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def of(self, source: Source, project: Path) -> Connection | None:
+        """None if the source is no database."""
+        place = source.connection or (project / Path(source.path or "").expanduser()).resolve()
+        if place not in self._open:
+            if isinstance(place, str):
+                self._open[place] = self._stack.enter_context(connect(place, self._fallback))
+            elif place.is_file() and is_sqlite(place):
+                self._open[place] = self._stack.enter_context(connect_sqlite(place))
+        return self._open.get(place)
+
+
 def read_source(
     source: Source,
     project: Path,
@@ -24,18 +50,17 @@ def read_source(
     columns: Mapping[str, ColumnOptions] | None = None,
     untyped: Collection[str] = (),
     interval: Interval | None = None,
-    fallback: Fallback | None = None,
+    snapshots: Snapshots | None = None,
 ) -> DataFrame:
     """Without an `interval`, as when drafting, a query that asks for one gets all time until now."""
     interval = interval or Interval.before()
     if ":data_interval_" in (source.query or ""):
         notify(interval.describe())
-    if source.connection:
-        with connect(source.connection, fallback) as connection:
-            return read_sql(connection, table=source.table, query=source.query, parameters=interval.parameters)
     path = project / Path(source.path or "").expanduser()
-    if path.is_file() and is_sqlite(path):
-        return _read_sqlite(path, source, interval)
+    with Snapshots() as own:
+        if connection := (snapshots or own).of(source, project):
+            table = source.table if source.table or source.query else _only_table(connection, path)
+            return read_sql(connection, table=table, query=source.query, parameters=interval.parameters)
     if path.is_file() and (source.table or source.query):
         raise InputError(f"{path.name} is not a SQLite database. Remove `table` and `query`.")
     codes = [name for name, declared in (columns or {}).items() if _is_code(declared)]
@@ -46,11 +71,8 @@ def _is_code(declared: ColumnOptions) -> bool:
     return declared.kind in ("category", *IDENTIFIER_KINDS) or bool(declared.public) or declared.rare == "redraw"
 
 
-def _read_sqlite(path: Path, source: Source, interval: Interval) -> DataFrame:
-    with connect_sqlite(path) as connection:
-        if source.table or source.query:
-            return read_sql(connection, table=source.table, query=source.query, parameters=interval.parameters)
-        names = table_names(connection)
-        if len(names) != 1:
-            raise InputError(f"{path.name} holds {len(names)} tables, so `table` must name one. {suggest('', names)}")
-        return read_sql(connection, table=names[0])
+def _only_table(connection: Connection, path: Path) -> str:
+    names = table_names(connection)
+    if len(names) != 1:
+        raise InputError(f"{path.name} holds {len(names)} tables, so `table` must name one. {suggest('', names)}")
+    return names[0]

@@ -36,8 +36,17 @@ class Exposure(_Record):
         return [Line("All versions so far", measured), Line("The limit", [(at, 100 * self.limit) for at in self.names])]
 
 
+class TableOutline(_Record):
+    """Names only, so recipients can see it too. `parents` has each foreign key's columns and table."""
+
+    name: str
+    public: bool
+    key: tuple[str, ...]
+    parents: list[tuple[tuple[str, ...], str]]
+
+
 class ReportContext(_Record):
-    """Recipients see the release's name and part of the verdict. The rest is for the approver."""
+    """Recipients see the release's name, its outline and part of the verdict. The rest is for the approver."""
 
     release: str
     verdict: Verdict
@@ -50,6 +59,8 @@ class ReportContext(_Record):
     notes: list[str] = []
     trials: dict[str, list[EngineTrial]] = {}
     exposure: dict[str, Exposure] = {}
+    # Parents first. Empty unless some table is linked or public.
+    outline: list[TableOutline] = []
 
     @property
     def first_release(self) -> bool:

@@ -19,7 +19,7 @@ from xgen_core.release.prepared import load_arrays, load_prepared
 from xgen_core.release.related.judging import judge_related
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
-from xgen_core.report.context import EngineTrial, ReportContext
+from xgen_core.report.context import EngineTrial, ReportContext, TableOutline
 from xgen_core.report.html import render_report
 
 _LIBRARIES = ("xgen", "faker", "great-expectations", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
@@ -65,6 +65,7 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
             note for table, prepared in tables.items() for note in (*prepared.notes, _choice(table, choices[table]))
         ],
         exposure={table: it for table, it in exposure.items() if it},
+        outline=_outline(spec),
         trials={
             table: [EngineTrial.model_validate(trial, from_attributes=True) for trial in choice.trials]
             for table, choice in choices.items()
@@ -83,6 +84,21 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
         libraries={"python": platform.python_version(), "xgboost": xgboost.__version__}
         | {name: version(name) for name in _LIBRARIES},
     ).save(draft / EVIDENCE)
+
+
+def _outline(spec: Spec) -> list[TableOutline]:
+    tables = {name: spec.tables[name] for name in spec.sampling_order}
+    if not any(table.foreign_keys or table.public for table in tables.values()):
+        return []
+    return [
+        TableOutline(
+            name=name,
+            public=table.public,
+            key=table.key,
+            parents=[(it.columns, it.references) for it in table.foreign_keys],
+        )
+        for name, table in tables.items()
+    ]
 
 
 def _choice(table: str, choice: Choice) -> str:

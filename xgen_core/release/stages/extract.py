@@ -8,7 +8,7 @@ from xgen_core.release.offers import offer_again
 from xgen_core.release.retention import sweep
 from xgen_core.release.run import Extraction, Run
 from xgen_core.release.source_changes import Contents, Reviewed, hold_to_review
-from xgen_core.release.sources import Fallback, read_source
+from xgen_core.release.sources import Fallback, Snapshots, read_source
 from xgen_core.release.spec import Spec
 from xgen_core.release.stages.publish import publish
 from xgen_core.release.versions import Version
@@ -21,7 +21,9 @@ def extract(spec: Spec, run: Run, *, fallback: Fallback | None = None) -> Versio
     run.hold(spec)
     sweep(spec)
     if not run.extraction_path.exists() and not run.digest():
-        _record(spec, run, {table: _extract_table(spec, run, table, fallback) for table in spec.tables})
+        with Snapshots(fallback) as snapshots:
+            extracts = {table: _extract_table(spec, run, table, snapshots) for table in spec.tables}
+        _record(spec, run, extracts)
     digest = run.digest() or offer_again(spec, run)
     if not digest:
         return None
@@ -35,7 +37,7 @@ class _Extract(NamedTuple):
     notes: list[str]
 
 
-def _extract_table(spec: Spec, run: Run, name: str, fallback: Fallback | None) -> _Extract:
+def _extract_table(spec: Spec, run: Run, name: str, snapshots: Snapshots) -> _Extract:
     table = spec.tables[name]
     with spec.placing_errors(name, "source"), collecting_notices() as notes:
         frame = read_source(
@@ -44,7 +46,7 @@ def _extract_table(spec: Spec, run: Run, name: str, fallback: Fallback | None) -
             columns=table.columns,
             untyped=table.omit,
             interval=run.interval,
-            fallback=fallback,
+            snapshots=snapshots,
         )
     with spec.placing_errors(name):
         frame, columns = hold_to_review(frame, table, Reviewed.of(run, name))
