@@ -91,6 +91,7 @@ class DraftedLinks:
             used < ENOUGH_SUBJECTS,
             len(link.columns) > 1 and not owns,
             bool(cells.isna().any(axis=None)),
+            used == len(cells) and not owns,  # Only under the main parent do siblings resemble each other.
             not self._is_of_people(link.parent),
             -used,
         )
