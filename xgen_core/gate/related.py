@@ -136,7 +136,7 @@ def _correlations(evidence: RelatedEvidence, link: Link) -> Definition[Rows]:
         real, made = evidence.joined(link)
         if (gap := correlation_gap(real, made)) is None:
             raise InputError("one of the tables has no column that varies.")
-        noise = sum(1 / max(np.count_nonzero(side.counts), 1) for side in (real, made)) ** 0.5
+        noise = sum(1 / max(int(np.count_nonzero(side.counts)), 1) for side in (real, made)) ** 0.5
         return replace(Estimate.around(gap, noise / 2), fresh=0.8 * noise)
 
     meaning = (

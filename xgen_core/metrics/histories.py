@@ -39,7 +39,7 @@ def _means(values: Floats, owners: Integers, count: int) -> Floats:
     """Summed in order of size, so that the same rows in any order give the same bits."""
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     sums, rows = np.bincount(owners[order], values[order], count), np.bincount(owners[order], minlength=count)
-    return np.divide(sums, rows, out=np.full(count, np.nan), where=rows > 0)
+    return np.asarray(np.divide(sums, rows, out=np.full(count, np.nan), where=rows > 0))
 
 
 def _commonest(codes: Floats, owners: Integers, count: int, labels: int) -> Floats:

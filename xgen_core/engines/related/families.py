@@ -6,22 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from xgen_core.engines.autoregressive.model import XGenBoostAR
 from xgen_core.engines.base import Engine
-from xgen_core.engines.related.matching import match
+from xgen_core.engines.related.matching import kept_apart, match_within
 from xgen_core.errors import InputError
 from xgen_core.tables.conditions import Condition
 from xgen_core.tables.encoded import Floats, Integers
-from xgen_core.tables.kinds.storage import cells_of
+from xgen_core.tables.kinds.base import column_error
+from xgen_core.tables.kinds.storage import ARROW_FAILURES, cells_of
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.relations import layout
 from xgen_core.tables.relations.blocks import Block, Piece, pieces, stacked, take
 from xgen_core.tables.relations.database import ORPHAN, find_parents, key_faults
 from xgen_core.tables.relations.graph import Graph, Link
-from xgen_core.tables.relations.layout import Layout, Part
+from xgen_core.tables.relations.layout import Layout, Part, Tie
 
 _FAIR_TRIAL = 100
+_KEY_TRIES = 16
 
 
 @dataclass(frozen=True)
@@ -56,15 +59,38 @@ class Family:
         order = np.argsort(parents, kind="stable")
         values, rows, kept = values[:, order], [parents[order]][: len(links)], np.ones(len(order), np.bool_)
         start, rng = width, np.random.default_rng(seeds[2])
-        for link, once in zip(links[1:], found.one_to_one[1:], strict=True):
+        for link, tie in zip(links[1:], found.ties, strict=True):
             offered = layout.traits(link, self._body(link.parent), np.arange(self.drawn[link.parent].bodies.shape[1]))
             features = [feature for piece in offered[1:] for feature in piece.column.features()]
             filled, wanted = values[start] == 1, values[start + 1 : (start := start + 1 + len(features))]
             labels, counts = np.array([it.categorical for it in features]), self._counts(link)
             rows.append(np.full(len(order), -1))
-            rows[-1][filled] = match(wanted[:, filled], stacked(offered[1:], len(counts)), labels, counts, once, rng)
+            kin, offers = self._kin(link, tie, rows[0][filled]), stacked(offered[1:], len(counts))
+            rows[-1][filled] = match_within(kin, wanted[:, filled], offers, labels, counts, tie.once, rng)
+            if tie.apart:
+                rows[-1] = kept_apart(rows[-1], rows[0])
             kept &= ~filled | (rows[-1] >= 0)
         return self._finish(table, values[:width, kept], [own[kept] for own in rows], seeds[3])
+
+    def _kin(self, link: Link, tie: Tie, main_rows: Integers) -> tuple[Integers, Integers]:
+        """Groups of rows and of second parents: those that lead to one ancestor, or agree on a shared key column."""
+        main, parents = self.graph.parents(link.child)[0], self.frames[link.parent]
+        if tie.through:
+            rows = {
+                it: own
+                for table, drawn in self.drawn.items()
+                for it, own in zip(self.graph.parents(table), drawn.parent_rows, strict=True)
+            }
+            return (
+                layout.reached(self.graph, main.parent, main_rows, rows)[tie.through],
+                layout.reached(self.graph, link.parent, np.arange(len(parents)), rows)[tie.through],
+            )
+        if shared := [name for name in link.columns if name in main.columns]:
+            ours, theirs = (tuple(it.key[it.columns.index(name)] for name in shared) for it in (main, link))
+            groups = find_parents(link._replace(columns=ours, key=theirs), self.frames[main.parent], parents)
+            own = find_parents(link._replace(columns=theirs, key=theirs), parents, parents)
+            return np.append(groups, -1)[main_rows], own
+        return np.full(len(main_rows), -1), np.full(len(parents), -1)
 
     def _children(self, table: str, models: Mapping[Part, Engine], seed: int) -> list[tuple[Floats, Integers]]:
         """All parents' first children, then all their second, and so on. A child that no try fits is left out."""
@@ -110,14 +136,30 @@ class Family:
     def _finish(self, table: str, bodies: Floats, rows: list[Integers], seed: int) -> tuple[Drawn, pd.DataFrame]:
         own = self.layouts[table].own
         frame = own.decode(bodies[: len(own.features)], seed=seed)
+        first_row = len(frame)
+        for _ in range(0 if rows else _KEY_TRIES):
+            # Where a key holds an identifier that repeats, such as a household's, a row that clashes gets a later one.
+            if not (taken := key_faults(frame, self.graph.tables[table].key)).any():
+                break
+            again = own.decode(bodies[: len(own.features), taken], first_row=first_row, seed=seed)
+            frame = pd.concat([frame[~taken], again.set_axis(frame.index[taken])]).sort_index()
+            first_row += len(again)
         if rows and (inherited := self.layouts[table].inherited):
             eldest = np.where(rows[0] < 0, np.arange(len(frame)), np.searchsorted(rows[0], rows[0]))
             frame[inherited] = frame[inherited].take(eldest).reset_index(drop=True)
+        written: dict[str, pa.Array] = {}
         for link, parents in zip(self.graph.parents(table), rows, strict=True):
             for name, key in zip(link.columns, link.key, strict=True):
                 storage = own.locate(name, "foreign_keys")[0].source.storage
                 keys = cells_of(self.frames[link.parent][key]).take(pa.array(parents, mask=parents < 0))
-                frame[name] = storage.series(keys.cast(storage.type))
+                try:
+                    keys = keys.cast(storage.type)
+                except ARROW_FAILURES:
+                    problem = f"its type can't hold the new keys of {link.parent}. Give both columns one type."
+                    raise column_error(name, problem) from None
+                # A column that two foreign keys share stays filled where only one of them is.
+                written[name] = pc.coalesce(written.get(name, keys), keys)
+                frame[name] = storage.series(written[name])
         # Chance can give two rows one composite key, as when a link table joins the same pair twice.
         kept = ~key_faults(frame, self.graph.tables[table].key)
         return Drawn(bodies[:, kept], [parents[kept] for parents in rows]), frame[kept].reset_index(drop=True)

@@ -1,6 +1,7 @@
 """Gives each row a second parent like the one that it asked for, and each such parent its number of children."""
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from xgen_core.kernels import kernel
@@ -8,6 +9,39 @@ from xgen_core.tables.encoded import Floats, Integers
 from xgen_core.tables.protection import Mask
 
 _WITNESS_ROWS = 64
+
+
+def match_within(
+    groups: tuple[Integers, Integers],
+    wanted: Floats,
+    offered: Floats,
+    labels: Mask,
+    counts: Integers,
+    once: bool,
+    rng: np.random.Generator,
+) -> Integers:
+    """As `match`, where `groups` of the rows and of the parents must agree. A row in group -1 takes any parent."""
+    askers, members = (pd.Series(it).groupby(it).indices for it in groups)
+    parents = np.full(wanted.shape[1], -1)
+    for group in sorted(askers, reverse=True):
+        rows, own = askers[group], members.get(group)
+        if group == -1:
+            own = np.setdiff1d(np.arange(len(counts)), parents if once else [])
+        if own is None:
+            continue
+        if len(own) == 1 and not once:
+            parents[rows] = own[0]
+            continue
+        room = np.ones_like(own) if once and group != -1 and counts[own].sum() < len(rows) else counts[own]
+        parents[rows] = np.append(own, -1)[match(wanted[:, rows], offered[:, own], labels, room, once, rng)]
+    return parents
+
+
+def kept_apart(parents: Integers, others: Integers) -> Integers:
+    """Rows that got one parent twice trade among themselves. Those that still have it get -1."""
+    parents, twice = parents.copy(), np.flatnonzero((parents == others) & (parents >= 0))
+    parents[twice] = np.roll(parents[twice], len(twice) // 2)
+    return np.where(parents == others, -1, parents)
 
 
 def match(
@@ -45,7 +79,7 @@ def _sort_alike(one: Floats, other: Floats, labels: Mask, order: Integers, other
                 spreads[trait] += (gap > 0) if labels[trait] else gap
         if spreads.max() == 0:
             continue
-        trait, own, theirs = spreads.argmax(), order[start:stop], other_order[start:stop]
+        trait, own, theirs = int(spreads.argmax()), order[start:stop], other_order[start:stop]
         own[:] = own[np.argsort(one[trait][own], kind="mergesort")]
         theirs[:] = theirs[np.argsort(other[trait][theirs], kind="mergesort")]
         if labels[trait]:
@@ -56,8 +90,8 @@ def _sort_alike(one: Floats, other: Floats, labels: Mask, order: Integers, other
         cuts = changes if labels[trait] else changes[np.abs(2 * changes - len(values)).argmin() :][:1]
         first = start
         for cut in cuts:
-            pending.append((first, start + cut))
-            first = start + cut
+            pending.append((first, start + int(cut)))
+            first = start + int(cut)
         pending.append((first, stop))
 
 

@@ -1,6 +1,7 @@
 """Prepares all of a release's related tables at once, since a subject's rows lie in several."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,13 +18,26 @@ from xgen_core.release.spec import Spec
 from xgen_core.tables.encoded import Encoded, Integers
 from xgen_core.tables.notes import breach_notes, preparation_notes
 from xgen_core.tables.preparation import Preparation
-from xgen_core.tables.relations.database import Database, require_keys
+from xgen_core.tables.relations.database import Database, require_keys, require_matches
 from xgen_core.tables.relations.flattening import Flattener, related_schema
+from xgen_core.tables.relations.graph import Link
 from xgen_core.tables.schema import Schema
 from xgen_core.tables.sources.snapshot import load_frame
 
 
-def prepare_related(spec: Spec, run: Run) -> None:
+class Split(NamedTuple):
+    """The source without its orphans. `draws` say on which side of the holdout each confidential row's subject is."""
+
+    database: Database
+    orphans: dict[Link, int]
+    schemas: dict[str, Schema]
+    draws: dict[str, Integers]
+
+    def side(self, *, held: bool) -> Database:
+        return self.database.take({table: (own < HELD_BELOW) == held for table, own in self.draws.items()})
+
+
+def split_source(spec: Spec, run: Run) -> Split:
     graph = spec.graph
     database, orphans = _database(spec, run).without_orphans()
     schemas = {}
@@ -33,9 +47,13 @@ def prepare_related(spec: Spec, run: Run) -> None:
             require_usable_target(spec.options(table).target, schemas[table])
             require_modelled(spec.options(table).sensitive, schemas[table])
     database = Database(graph, database.frames, {table: it.subject for table, it in schemas.items() if it.subject})
-    draws = _draws(spec, database, schemas, run.store.secret())
-    held = {table: own < HELD_BELOW for table, own in draws.items()}
-    train, holdout = database.take({name: ~rows for name, rows in held.items()}), database.take(held)
+    return Split(database, orphans, schemas, _draws(spec, database, schemas, run.store.secret()))
+
+
+def prepare_related(spec: Spec, run: Run) -> None:
+    graph, split = spec.graph, split_source(spec, run)
+    database, orphans, schemas, draws = split
+    train, holdout = split.side(held=False), split.side(held=True)
 
     flattener, prepared = Flattener(train), []
     for table, schema in schemas.items():
@@ -45,7 +63,7 @@ def prepare_related(spec: Spec, run: Run) -> None:
             layout, parts = flattener.flatten(table, schema, options.rules, scale)
         for part, rows in parts.items():
             save_rows(run, table, part, rows)
-        save_arrays(run, table, "draws", np.unique(draws[table][~held[table]]))
+        save_arrays(run, table, "draws", np.unique(draws[table][draws[table] >= HELD_BELOW]))
         save_arrays(run, table, "links", *(train.parent_rows[link] for link in graph.parents(table)))
         lost = [_orphan_note(count, link.parent) for link, count in orphans.items() if link.child == table]
         notes = [
@@ -89,11 +107,11 @@ def _database(spec: Spec, run: Run) -> Database:
     )
     try:
         require_keys(spec.graph, frames)
+        ordered = {table: in_stable_order(frame, spec.graph.tables[table].key) for table, frame in frames.items()}
+        require_matches(database := Database(spec.graph, ordered))
     except InputError as error:
         raise InputError(f"{spec.path.name}: {error}") from None
-    return Database(
-        spec.graph, {table: in_stable_order(frame, spec.graph.tables[table].key) for table, frame in frames.items()}
-    )
+    return database
 
 
 def _draws(spec: Spec, database: Database, schemas: Mapping[str, Schema], secret: bytes) -> dict[str, Integers]:

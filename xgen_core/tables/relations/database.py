@@ -85,6 +85,17 @@ def require_keys(graph: Graph, frames: Mapping[str, pd.DataFrame]) -> None:
             raise InputError(f"tables.{name}.key: row {row} has a null or repeats an earlier key. Mend the source.")
 
 
+def require_matches(database: Database) -> None:
+    """A link that mostly fails is a mistake in the spec, and dropping its orphans would empty the table."""
+    for link, rows in database.parent_rows.items():
+        orphans, filled = np.count_nonzero(rows == ORPHAN), np.count_nonzero(rows != NO_PARENT)
+        if 2 * orphans > filled:
+            raise InputError(
+                f"tables.{link.child}.foreign_keys: {orphans:,} of {filled:,} rows refer to no row of {link.parent}. "
+                f"Check that ({', '.join(link.columns)}) holds its keys, written alike, or filter those rows out."
+            )
+
+
 def key_faults(frame: pd.DataFrame, key: tuple[str, ...]) -> Mask:
     if not key:
         return np.zeros(len(frame), np.bool_)
@@ -102,7 +113,11 @@ def find_parents(link: Link, child: pd.DataFrame, parent: pd.DataFrame) -> Integ
 
 
 def _comparable(*keys: pd.Series) -> list[pd.Series]:
-    """One file may hold 17 as text, and another as a float because some are null."""
+    """One file may hold 17 as the text 0017, and another as a float because some are null. The parent's is first."""
     if keys[0].dtype == keys[1].dtype:
         return list(keys)
-    return [key.convert_dtypes().astype("str") for key in keys]
+    texts = [key.convert_dtypes().astype("str") for key in keys]
+    if not any(pd.api.types.is_numeric_dtype(key) for key in keys):
+        return texts
+    bare = [text.str.replace(r"^0*(\d+?)(?:\.0*)?$", r"\1", regex=True) for text in texts]
+    return bare if bare[0].nunique() == texts[0].nunique() else texts

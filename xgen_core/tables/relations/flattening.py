@@ -8,32 +8,50 @@ import pandas as pd
 
 from xgen_core.errors import InputError
 from xgen_core.tables.encoded import Encoded, Integers
+from xgen_core.tables.kinds.base import column_error
 from xgen_core.tables.kinds.identifiers import Identifier
 from xgen_core.tables.kinds.numbers import Integer
-from xgen_core.tables.kinds.storage import cells_of
-from xgen_core.tables.options import ColumnOptions, TableOptions
+from xgen_core.tables.kinds.storage import cells_of, is_number, is_text
+from xgen_core.tables.options import IDENTIFIER_KINDS, ColumnOptions, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import People
 from xgen_core.tables.relations import layout
 from xgen_core.tables.relations.blocks import Block, Piece, pieces, real_terms, stacked, take
 from xgen_core.tables.relations.database import Database
 from xgen_core.tables.relations.graph import Graph, Link
-from xgen_core.tables.relations.layout import PREVIOUS, Layout, Part
+from xgen_core.tables.relations.layout import PREVIOUS, Layout, Part, Tie
 from xgen_core.tables.rules.language import parse, quoted
 from xgen_core.tables.rules.rulebook import Rulebook
 from xgen_core.tables.schema import Schema, infer_schema
+
+# Short of all, so that no one subject decides.
+_USUALLY = 0.98
 
 
 def related_schema(graph: Graph, table: str, frame: pd.DataFrame, options: TableOptions) -> Schema:
     """Keys are typed by their role. Rules that name an ancestor's column are left to the flat tables."""
     key, columns = graph.tables[table].key, dict(options.columns)
     public = [link.columns[0] for link in graph.parents(table, public=True) if len(link.columns) == 1]
-    columns |= dict.fromkeys(public, ColumnOptions(kind="category", rare="redraw"))
+    for name in public:
+        columns[name] = ColumnOptions(kind="category", rare="redraw", public=columns.get(name, ColumnOptions()).public)
     keys = [name for link in graph.parents(table) for name in link.columns]
     keys += key if len(key) == 1 and key[0] not in public else ()
     columns |= {name: ColumnOptions(kind="id") for name in keys}
     rules = [rule for rule in options.rules if rule not in spanning_rules(frame, options.rules)]
     schema = infer_schema(frame, options.model_copy(update={"columns": columns, "rules": rules}))
+    for column in schema.columns:
+        if (
+            column.kind == "id"
+            and column.name in (*keys, *key)
+            and not (is_text(column.storage.type) or is_number(column.storage.type))
+        ):
+            raise column_error(column.name, "a key is replaced, which only text and numbers can be. Store it as text.")
+    # Children repeat this key, so it names someone, whether or not it looks as if it did.
+    if graph.children(table) and not any(it.name in key and it.kind in IDENTIFIER_KINDS for it in schema.columns):
+        linked = {name for link in graph.parents(table, public=True) for name in link.columns}
+        if free := [name for name in key if name not in linked and name not in options.columns]:
+            columns[max(free, key=lambda name: frame[name].nunique())] = ColumnOptions(kind="id")
+            return related_schema(graph, table, frame, options.model_copy(update={"columns": columns}))
     # A child's subject comes through its links. A key that merely repeats there would join strangers together.
     own_subject = options.subject or (None if graph.parents(table) else schema.subject)
     return schema.model_copy(
@@ -84,16 +102,30 @@ class Flattener:
             tables[part] = Encoded(parts[part].features, stacked(block, len(chosen)), part_people.subjects)
         if spanning and not graph.parents(table):
             raise InputError(f"rules: `{spanning[0]}` names a column that the table doesn't have. Correct it.")
-        one_to_one = [bool(self.train.child_counts(link).max(initial=0) <= 1) for link in graph.parents(table)]
         found = Layout(
             own=preparation,
             counts=[piece.column for piece in counts],
             parts=parts,
-            one_to_one=one_to_one,
+            ties=[self._tie(link) for link in graph.parents(table)[1:]],
             alone_rows=round(alone_rows * scale),
             inherited=self._inherited(table, own),
         )
         return found, tables
+
+    def _tie(self, link: Link) -> Tie:
+        graph, rows = self.train.graph, self.train.parent_rows
+        main, once = graph.parents(link.child)[0], bool(self.train.child_counts(link).max(initial=0) <= 1)
+        ours, theirs = (layout.reached(graph, it.parent, rows[it], rows) for it in (main, link))
+
+        def agreement(table: str) -> float:
+            both = (ours[table] >= 0) & (theirs[table] >= 0)
+            return float(np.count_nonzero(both & (ours[table] == theirs[table])) / max(int(both.sum()), 1))
+
+        if link.parent == main.parent:
+            share = agreement(link.parent)
+            return Tie(once=once, through=link.parent if share >= _USUALLY else None, apart=share < 1 - _USUALLY)
+        common = [table for table in graph.order if table in ours and table in theirs and agreement(table) >= _USUALLY]
+        return Tie(once=once, through=common[-1] if common else None, apart=False)
 
     def _inherited(self, table: str, own: Block) -> list[str]:
         if not (links := self.train.graph.parents(table)):

@@ -22,13 +22,21 @@ Part = Literal["alone", "first", "later"]
 PREVIOUS = "previous"
 
 
+class Tie(Learned):
+    """What the real rows show of a link to a second parent."""
+
+    once: bool  # no parent has two children
+    through: str | None  # the nearest table in which this link and the main one lead to the same row
+    apart: bool  # it leads to the main parent's table, but never to the same row
+
+
 class Layout(Learned):
     """A row's body is its own columns, then a count for each link to it. `parts` draw that, then parents' traits."""
 
     own: Preparation
     counts: list[Integer]
     parts: dict[Part, Preparation]
-    one_to_one: list[bool]  # for each link to a confidential parent
+    ties: list[Tie]
     alone_rows: int
     inherited: list[str]  # keys and personal details that siblings share
 
@@ -68,6 +76,14 @@ def lineage(
     return distinct([*seen_as(table, body), *ancestry(graph, table, lineages, rows, slice(None))])
 
 
+def reached(graph: Graph, table: str, own: Integers, rows: Mapping[Link, Integers]) -> dict[str, Integers]:
+    """Some rows of a table, and the row of each ancestor that they lead to, or -1."""
+    found = {table: own}
+    for link in graph.parents(table):
+        found = reached(graph, link.parent, np.append(rows[link], -1)[own], rows) | found
+    return found
+
+
 def traits(link: Link, parent_body: Block, rows: Integers) -> Block:
     """What a row asks of a second parent, and whether it has one."""
     prefix = f"({', '.join(link.columns)})"
@@ -97,4 +113,4 @@ def sibling_context(
 
 
 def ratio(sums: Floats, counts: Floats) -> Floats:
-    return np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0)
+    return np.asarray(np.divide(sums, counts, out=np.full(sums.shape, np.nan), where=counts > 0))
