@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 # The other checks' figures are attack results or counts, which recipients don't get.
 FIGURES_FOR_RECIPIENTS = frozenset(
     {"dcr", "detection", "collapse", "shape", "trend", "mutual_information", "alpha_precision", "beta_recall"}
-    | {"mmd", "predictability", "efficacy"}
+    | {"mmd", "predictability", "efficacy", "child_counts", "link_correlations"}
 )
 
 Question = Literal["whole", "safe", "useful"]

@@ -31,6 +31,8 @@ SAMPLED_ROWS = 3_000
 DIFFUSION_ROWS, DIFFUSION_OUTPUTS = 20_000, 20
 # Room for the gate's own sampling error, which is wider on a small table.
 DCR_MARGIN, SMALL_DCR_MARGIN, DETECTION_MARGIN = 0.03, 0.05, 0.05
+# Diffusion is far slower, so it isn't tried to win back only this much of a margin.
+NEAR_MISS = 0.025
 VARIETY_MARGIN, FEWER_REPEATS = 0.08, 0.1
 
 
@@ -72,7 +74,7 @@ class Chooser:
         if wanted.parameters:
             raise InputError("parameters: `auto` sets its own. Name an engine, or remove them.")
         tried = list(self._search("ar"))
-        if not any(self._slack(trial) >= 0 for trial, _ in tried) and self._suits_diffusion():
+        if max(self._slack(trial) for trial, _ in tried) < -NEAR_MISS and self._suits_diffusion():
             tried += self._search("diffusion")
         best, model = max(tried, key=lambda it: self._slack(it[0]))
         if model is None:

@@ -64,6 +64,10 @@ class Family:
             features = [feature for piece in offered[1:] for feature in piece.column.features()]
             filled, wanted = values[start] == 1, values[start + 1 : (start := start + 1 + len(features))]
             labels, counts = np.array([it.categorical for it in features]), self._counts(link)
+            if tie.once and (surplus := filled.sum() - np.count_nonzero(counts)) > 0:
+                # Too few such parents were drawn. Younger siblings go without, so that no family is left empty.
+                younger = rng.permutation(np.flatnonzero(filled & (np.diff(rows[0], prepend=-2) == 0)))[:surplus]
+                filled[younger] = kept[younger] = False
             rows.append(np.full(len(order), -1))
             kin, offers = self._kin(link, tie, rows[0][filled]), stacked(offered[1:], len(counts))
             rows[-1][filled] = match_within(kin, wanted[:, filled], offers, labels, counts, tie.once, rng)

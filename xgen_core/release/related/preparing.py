@@ -121,13 +121,15 @@ def _draws(spec: Spec, database: Database, schemas: Mapping[str, Schema], secret
     first = np.unique(np.concatenate([subjects[table] for table in own]), return_index=True)[1]
     draws = np.concatenate(list(own.values()))[first]
     for family in spec.graph.families:
-        people = np.unique(np.concatenate([subjects[table] for table in family]))
+        people, rows = np.unique(np.concatenate([subjects[table] for table in family]), return_counts=True)
+        place = f"{spec.path.name}: tables.{spec.owner(family[0])}"
+        fix = "If a table that links them isn't confidential, such as one of places, give it `public: true`."
+        if len(family) > 1 and 2 * rows.max() > rows.sum():
+            raise InputError(f"{place}: links join most rows into one subject, who can't be protected. {fix}")
         if np.count_nonzero(draws[people] < HELD_BELOW) < MIN_HOLDOUT_SUBJECTS:
             raise InputError(
-                f"{spec.path.name}: tables.{spec.owner(family[0])}: too small to check: rows that are linked go "
-                f"together, which leaves {len(people):,} subjects, and the gate needs about "
-                f"{MIN_HOLDOUT_SUBJECTS / HOLDOUT_SHARE * 1.3:.0f}. "
-                "If a table that links them isn't confidential, such as one of places, give it `public: true`."
+                f"{place}: too small to check: rows that are linked go together, which leaves {len(people):,} "
+                f"subjects, and the gate needs about {MIN_HOLDOUT_SUBJECTS / HOLDOUT_SHARE * 1.3:.0f}. {fix}"
             )
     return {table: draws[subjects[table]] for table in own}
 
