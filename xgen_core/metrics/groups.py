@@ -30,7 +30,7 @@ class Grouping:
     def codes(self, rows: Encoded) -> Integers:
         values = rows.values[self.index]
         if self.edges is None:
-            return values.astype(np.int64)
+            return np.asarray(values.astype(np.int64))
         return np.where(np.isnan(values), len(BANDS) - 1, self.edges.searchsorted(values))
 
     def largest(self, train: Encoded) -> tuple[list[int], int]:

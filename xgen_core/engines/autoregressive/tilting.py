@@ -47,10 +47,11 @@ def _fit(tree: MetaTree, below: Floats) -> None:
                     sums[node, 3] += weight * lean
                     sums[node, 4] += weight * lean * lean
         pull, stiffness = np.zeros(levels), np.full(levels, _RIDGE / _REACH**2)
-        for node in np.flatnonzero(sums[:, 1]):
+        fitted = [node for node in range(len(sums)) if sums[node, 1] > 0]
+        for node in fitted:
             pull[tree.level[node]] += sums[node, 2] - sums[node, 0] * sums[node, 3] / sums[node, 1]
             stiffness[tree.level[node]] += sums[node, 4] - sums[node, 3] ** 2 / sums[node, 1]
-        for node in np.flatnonzero(sums[:, 1]):
+        for node in fitted:
             level = tree.level[node]
             step = (pull[level] - _RIDGE / _REACH**2 * tree.slope[node]) / stiffness[level]
             tree.slope[node] += step

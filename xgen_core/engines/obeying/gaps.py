@@ -69,7 +69,7 @@ class Gap(NamedTuple):
         """The drawn gap, with the time of day and the weekday that were drawn beside it."""
         first = cells.span(self.column).start
         if not self.unit:
-            return cells.values[first].copy()
+            return np.asarray(cells.values[first].copy())
         placed = Cells(cells.preparation, cells.values.copy())
         placed.level(range(first, first + 1))
         return np.asarray(cells.values[first] * self.unit + placed.wall(self.column) % self.unit)

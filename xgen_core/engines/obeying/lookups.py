@@ -75,7 +75,7 @@ class Lookup(NamedTuple):
         rows = np.all([gaps[name] for name in self.keys.columns], axis=0) & ~gaps[self.column] & ~self.holds(cells)
         hashes, wanted = hash_rows(self.values), hash_rows(cells.values[cells.span(self.column), rows])
         order = np.argsort(hashes, kind="stable")
-        order = order[~np.isnan(self.keys.values).any(axis=0)[order]]
+        order = order[~np.isnan(self.keys.values[:, order]).any(axis=0)]
         below = np.cumsum([0, *self.keys.rows[order]])
         start, stop = (
             below[np.searchsorted(hashes[order], wanted)],
