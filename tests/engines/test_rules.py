@@ -214,3 +214,15 @@ def test_an_hour_is_an_hour_across_summer_time():
     made = XGenBoostAR(random_state=0).fit(real, rules=["hour(start) < 23"]).sample(2000)
     assert (made["end"] - made["start"] == made["length"]).all()
     assert made["start"].dt.hour.max() == 22
+
+
+def test_parts_of_a_date_agree_with_it_and_with_the_calendar():
+    rng = np.random.default_rng(0)
+    seen, born = (pd.Series(pd.to_datetime(rng.integers(0, 10**7, 1500), unit="m")) for _ in range(2))
+    real = pd.DataFrame({"month": seen.dt.month, "weekday": seen.dt.day_of_week, "seen": seen})
+    real[["born_year", "born_month", "born_day"]] = np.column_stack([born.dt.year, born.dt.month, born.dt.day])
+    made = XGenBoostAR(random_state=0).fit(real).sample(5000)
+    assert (made["month"] == made["seen"].dt.month).all()
+    assert (made["weekday"] == made["seen"].dt.day_of_week).all()
+    parts = made.filter(like="born").set_axis(["year", "month", "day"], axis=1)
+    assert pd.to_datetime(parts, errors="coerce").notna().all()

@@ -9,6 +9,7 @@ from xgen_core.tables.kinds.storage import Learned
 from xgen_core.tables.protection import People
 from xgen_core.tables.rules.evaluation import obeyed
 from xgen_core.tables.rules.language import Node, parse
+from xgen_core.tables.rules.mining.calendars import mine_date_parts, mine_month_lengths
 from xgen_core.tables.rules.mining.dependencies import mine_dependencies
 from xgen_core.tables.rules.mining.equations import mine_equations
 from xgen_core.tables.rules.mining.nulls import mine_nulls
@@ -80,5 +81,6 @@ def _mine(schema: Schema, terms: Terms, people: People, given: Set[str]) -> list
         return []
     wanted = schema.mined_rules if isinstance(schema.mined_rules, dict) else {}
     survey = Survey.of(terms, people, given)
-    found = [*mine_equations(survey), *mine_dependencies(survey), *mine_orders(survey), *mine_nulls(survey)]
+    miners = mine_date_parts, mine_equations, mine_dependencies, mine_month_lengths, mine_orders, mine_nulls
+    found = [rule for miner in miners for rule in miner(survey)]
     return [rule for rule in found if wanted.get(rule, True)]
