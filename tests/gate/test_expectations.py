@@ -62,3 +62,14 @@ def test_every_declared_expectation_is_accounted_for_and_no_cell_is_shown(caplog
     assert findings[5].note == "1 of 2 rows unexpected"
     assert tuple(capfd.readouterr()) == ("", "")
     assert not any(cell in f"{findings}{caplog.text}" for cell in ("Secretville", "987654"))
+
+
+def test_a_row_condition_cannot_call_code(tmp_path):
+    def passes(condition):
+        arguments = {"column": "age", "row_condition": condition, "condition_parser": "pandas"}
+        suite = {"expectations": [{"type": "expect_column_values_to_not_be_null", "kwargs": arguments}]}
+        return run_suite(suite, pd.DataFrame({"age": [30, 40]}))[0].passed
+
+    assert passes("`age`.notna() & (age > 35)")
+    assert not passes(f"age.to_csv('{tmp_path}/ages') != 1")
+    assert list(tmp_path.iterdir()) == []

@@ -189,3 +189,10 @@ def test_the_store_is_kept_apart_and_never_replaces_its_secret(project):
     (run.store.root / "secret.v1").unlink()
     with pytest.raises(InputError, match="lost its secret"):
         run.store.secret()
+
+
+def test_a_repeating_name_cannot_be_omitted_when_it_tells_people_apart(project):
+    people = project.people().drop(columns="person_id")
+    project.save(people.assign(email=[f"person{row // 5}@example.org" for row in people.index]))
+    with pytest.raises(InputError, match='"email" repeats'):
+        project.check(project.spec({"omit": ["email"]}))

@@ -102,3 +102,11 @@ def test_a_repeating_key_is_the_subject_unless_declared_otherwise():
 def test_settings_of_another_kind_are_refused(given):
     with pytest.raises(ValidationError, match="kind"):
         ColumnOptions(**given)
+
+
+def test_a_person_number_with_a_neutral_name_is_the_subject():
+    rng = np.random.default_rng(0)
+    person = np.repeat(np.arange(800), 6)
+    frame = pd.DataFrame({"pnr": person, "sex": rng.choice(["F", "M"], 800)[person], "x": rng.normal(size=4800)})
+    assert infer_schema(frame).subject == "pnr"
+    assert infer_schema(frame.assign(sex=person // 10)).subject is None

@@ -1,6 +1,8 @@
 """Runs a Great Expectations suite. Its results and errors quote cells, so only flags and counts leave this module."""
 
+import ast
 import logging
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +13,12 @@ import pandas as pd
 from xgen_core.gate.verdict import Finding
 
 COUNTS_ONLY = {"result_format": "BASIC", "partial_unexpected_count": 0}
+_PLAIN_METHODS = ("isna", "notna", "isnull", "notnull", "notNull", "isin", "between")
+_PLAIN_SYNTAX = (
+    *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.List, ast.Tuple, ast.Attribute, ast.Call),
+    *(ast.Compare, ast.cmpop, ast.BoolOp, ast.boolop, ast.UnaryOp, ast.unaryop, ast.BinOp),
+    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.BitAnd, ast.BitOr),
+)
 
 
 def run_suite(suite: dict[str, Any], frame: pd.DataFrame) -> list[Finding]:
@@ -57,6 +65,10 @@ def _run(declared: dict[str, Any], parameters: dict[str, Any] | None, validator:
     title = f"{', '.join(map(str, columns))}: {title}" if columns else title
     if any(name not in frame.columns for name in columns):
         return Finding(title=title, passed=False, note="the table has no such column")
+    if not _is_plain(arguments.get("row_condition")):
+        return Finding(
+            title=title, passed=False, note="did not run: its row_condition may only compare columns and values"
+        )
     try:
         passed, counts = _validate(validator, kind, arguments, parameters)
         seen = _rows_seen(counts, validator, arguments, parameters, frame)
@@ -69,6 +81,22 @@ def _run(declared: dict[str, Any], parameters: dict[str, Any] | None, validator:
     unexpected = counts.get("unexpected_count")
     note = f"{int(unexpected):,} of {seen:,} rows unexpected" if unexpected else f"saw {seen:,} rows"
     return Finding(title=title, passed=passed, note=note)
+
+
+def _is_plain(condition: object) -> bool:
+    """pandas evaluates a condition's text as Python, and a suite's author must not be able to run code."""
+    if not isinstance(condition, str) or not condition:
+        return condition is None or isinstance(condition, str | dict)
+    try:
+        parts = list(ast.walk(ast.parse(re.sub(r"`[\w .-]+`", "name", condition).strip(), mode="eval")))
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    called = [part.func for part in parts if isinstance(part, ast.Call)]
+    return (
+        all(isinstance(part, _PLAIN_SYNTAX) for part in parts)
+        and all(part.attr in _PLAIN_METHODS for part in parts if isinstance(part, ast.Attribute))
+        and all(isinstance(it, ast.Attribute) or (isinstance(it, ast.Name) and it.id == "col") for it in called)
+    )
 
 
 def _validate(

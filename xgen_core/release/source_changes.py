@@ -70,12 +70,15 @@ def _check_omitted(source: pd.DataFrame, table: TableSpec, reviewed: Reviewed) -
     if table.omit and table.subject is None:
         # Imported late: it loads numba.
         from xgen_core.tables.identifiers.detection import detect, subject_candidates
+        from xgen_core.tables.identifiers.unnamed_keys import unnamed_key
 
         guesses = {name: detect(name, source[name]) for name in table.omit if name in source}
         keys = [name for name, guess in guesses.items() if guess and guess.kind == "id"]
-        if keys and (subjects := subject_candidates(source[keys], keys)):
+        fakes = {name: guess.fake for name, guess in guesses.items() if guess and guess.kind == "pii"}
+        subjects = subject_candidates(source, keys, fakes)
+        if subject := subjects[0] if subjects else unnamed_key(dict(source.items()), guesses):
             raise InputError(
-                f'omit: "{subjects[0]}" is a repeating key, which protection may need to count people. '
+                f'omit: "{subject}" repeats, and protection may need it to count people. '
                 "Keep it, since its values are replaced, or name another column as `subject`."
             )
 

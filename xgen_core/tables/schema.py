@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from xgen_core.errors import InputError, suggest
 from xgen_core.tables.identifiers.detection import detect, subject_candidates
+from xgen_core.tables.identifiers.unnamed_keys import REASON, unnamed_key
 from xgen_core.tables.kinds.base import ColumnSchema, column_error
 from xgen_core.tables.kinds.codes import code_reason
 from xgen_core.tables.kinds.inference import Reading, declared_reading, stored_reading, temporal_reading, text_reading
@@ -60,6 +61,10 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None) -> Sc
     keys = [column.name for column in columns if column.kind == "id"]
     fakes = {column.name: column.fake for column in columns if column.kind == "pii"}
     candidates = subject_candidates(pd.DataFrame({name: given[name] for name in (*keys, *fakes)}), keys, fakes)
+    undeclared = [it.name for it in columns if it.kind in ("integer", "float") and it.reason != "declared"]
+    if options.subject is None and not candidates and (found := unnamed_key(given, undeclared)):
+        columns = [it.model_copy(update={"kind": "id", "reason": REASON}) if it.name == found else it for it in columns]
+        candidates = [found]
     subject = options.subject if options.subject is not None else next(iter(candidates), None)
     people = People.of(len(frame), None if subject is None else given[subject], options.min_count)
     return Schema(

@@ -137,7 +137,7 @@ def _detect_whole_numbers(name: ColumnName, census: Census, exact_below: float =
         if census.distinct_share < 0.9:
             return _key("its values are long numbers that repeat")
         return Guess("pii", "account_number", "its values are long numbers that few rows share")
-    if width >= 6 and share == 1 and _are_spread_evenly(numbers):
+    if width >= 6 and share == 1 and are_spread_evenly(numbers):
         return _key("its values are numbers of one length, spread evenly")
     return None
 
@@ -170,7 +170,7 @@ def _are_round(numbers: NDArray[np.float64]) -> bool:
     return bool(np.mean(_thinned(numbers) % 100 == 0) > 0.3)
 
 
-def _are_spread_evenly(numbers: NDArray[np.float64]) -> bool:
+def are_spread_evenly(numbers: NDArray[np.float64]) -> bool:
     even = np.linspace(numbers[0], numbers[-1], len(sample := _thinned(numbers)))
     return len(numbers) >= LONGEST_CODE_LIST and bool(np.abs(sample - even).max() < 0.08 * (even[-1] - even[0]))
 
