@@ -14,7 +14,7 @@ def synthetic_copy(frame, **given):
 
 @pytest.fixture(scope="module")
 def tables():
-    real = clinic(6000)
+    real = clinic(20_000)
     return real, synthetic_copy(real)
 
 

@@ -131,7 +131,7 @@ def test_files_that_are_not_models_are_refused(tmp_path):
         load(tmp_path / "newer.xgen")
 
 
-@pytest.mark.parametrize("engine", [XGenBoostAR, XGenBoostDF])
+@pytest.mark.parametrize("engine", [XGenBoostAR, partial(XGenBoostDF, steps=6, capacity=0.3)])
 def test_a_column_that_another_fixes_always_agrees_with_it(engine):
     rng = np.random.default_rng(0)
     towns = rng.integers(0, 150, 3000)
