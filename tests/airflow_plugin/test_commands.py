@@ -8,6 +8,7 @@ import sys
 import pandas as pd
 import psutil
 import pytest
+from tests.cli.support import new_project
 from xgen_airflow.commands import _stopping_like_ctrl_c
 
 from xgen_core.release.drafting import DAG_FILE
@@ -57,6 +58,7 @@ def test_a_signal_stops_like_ctrl_c_even_in_a_background_job(stop):
 
 @pytest.mark.airflow
 def test_the_demo_publishes_a_verified_release_and_outlives_a_killed_server(tmp_path, as_user, xgen_up):
+    new_project(tmp_path / "xgen-demo")
     first = subprocess.run([*XGEN, "demo"], capture_output=True, stdin=subprocess.DEVNULL, **as_user)
     assert first.returncode == 0, first.stderr
     [manifest] = {path.resolve() for path in tmp_path.glob("xgen-demo/published/patients/*/manifest.json")}
