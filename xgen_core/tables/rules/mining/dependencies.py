@@ -55,8 +55,10 @@ def _is_public(survey: Survey, name: str) -> bool:
 
 
 def _is_shared(survey: Survey, key: list[str]) -> bool:
+    # An engine often misses a pair that few rows have, and throwing those rows away would skew the rest.
+    least = max(survey.people.min_count, _FEWEST_PEOPLE if len(key) == 1 else FEWEST_WITNESSES)
     codes = row_codes([survey.terms[name] for name in key])
-    shared = survey.people.holders(codes, int(codes.max()) + 1) >= max(survey.people.min_count, _FEWEST_PEOPLE)
+    shared = survey.people.holders(codes, int(codes.max()) + 1) >= least
     pooled = len(key) == 1 and isinstance(column := survey.terms[key[0]].column, Category) and column.pooled
     return bool(shared[codes].mean() >= (_LEAST_LABEL_COVERAGE if pooled else _LEAST_COVERAGE))
 
