@@ -10,15 +10,21 @@ from airflow.dag_processing.dagbag import DagBag
 
 from xgen_airflow.dag import Notifiers, build_dag
 from xgen_core.cli.main import describe_fault
-from xgen_core.errors import XgenError
+from xgen_core.errors import InputError, XgenError
 from xgen_core.release.spec import load_spec, spec_paths
 
 log = logging.getLogger(__name__)
 
 
 def add_release_dags(dag_file: str, namespace: dict[str, Any], notifiers: Notifiers) -> None:
-    claims = defaultdict(list)
-    for path in spec_paths(Path(dag_file).absolute().parent.parent):
+    claims, folder = defaultdict(list), Path(dag_file).absolute().parent
+    paths = spec_paths(folder.parent)
+    if not paths and folder.name != "dags":
+        raise InputError(
+            f"{dag_file}: xgen looks for specs in PROJECT/dags/releases, and this file isn't in a folder named dags. "
+            f"Move it and its releases folder into {folder / 'dags'}."
+        )
+    for path in paths:
         try:
             dag = build_dag(load_spec(path), notifiers)
         except Exception as error:

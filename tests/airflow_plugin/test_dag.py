@@ -131,3 +131,9 @@ def test_the_example_runs_as_it_stands(tmp_path):
     version = publish_candidate(spec, outcome.candidate.digest)
     assert verify(version.path).ok
     assert (version.path / "patients.csv").exists()
+
+
+def test_a_dag_file_outside_a_dags_folder_is_told_where_to_go(tmp_path, in_new_process):
+    shutil.copytree(REPOSITORY / "dags", tmp_path / "pipelines")
+    parsed, _ = in_new_process(PARSE.replace('Path("dags")', 'Path("pipelines")'))
+    assert "isn't in a folder named dags" in parsed["errors"]["releases.py"]

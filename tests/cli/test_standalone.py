@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from tests.cli.support import PLANTED, clinic, readable_text, xgen
+from xgen_core.release.spec import load_spec
 
 
 @pytest.fixture
@@ -88,3 +89,13 @@ def test_synth_keeps_to_conditions(source, tmp_path):
     xgen("synth", source, "-o", tmp_path / "out.csv", "--rows", 50, "--where", f"ward={ward}", "--where", "age>60")
     written = pd.read_csv(tmp_path / "out.csv")
     assert (len(written), set(written["ward"]), written["age"].min() > 60) == (50, {ward}, True)
+
+
+def test_the_decimal_mark_that_an_error_asks_for_can_be_given(tmp_path):
+    source, out = tmp_path / "doses.csv", tmp_path / "out.csv"
+    source.write_text("ward;dose\n" + "".join(f"w{row % 3};1,{101 + row % 40}\n" for row in range(300)))
+    assert "--decimal" in xgen("synth", source, "-o", out, expect=2).err
+    xgen("synth", source, "-o", out, "--decimal", ",")
+    assert pd.read_csv(out)["dose"].between(1.1, 1.15).all()
+    xgen("init", source, "--dir", tmp_path, "--decimal", ",")
+    assert load_spec(tmp_path / "dags/releases/doses.yaml").tables["doses"].source.decimal == ","

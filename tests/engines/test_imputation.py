@@ -70,3 +70,11 @@ def test_fills_take_the_form_that_the_frame_has():
     assert filled.dtypes.equals(given.dtypes)
     assert set(filled.zip) == {1, 2}
     assert set(filled.seen.dt.hour) == {9}
+
+
+def test_an_unreadable_number_is_refused_by_column_and_row(model):
+    given = clinic(20, seed=1).astype({"age": object})
+    given.loc[2, "age"] = "about forty"
+    with pytest.raises(InputError, match='column "age", row 3: ') as refusal:
+        model.impute(given)
+    assert "forty" not in str(refusal.value)

@@ -226,3 +226,16 @@ def test_parts_of_a_date_agree_with_it_and_with_the_calendar():
     assert (made["weekday"] == made["seen"].dt.day_of_week).all()
     parts = made.filter(like="born").set_axis(["year", "month", "day"], axis=1)
     assert pd.to_datetime(parts, errors="coerce").notna().all()
+
+
+@pytest.mark.parametrize("rule", ['ward != "Eyes"', '"Eyes" != ward', '(ward, n) not in [("Eyes", 1), ("skin", 9)]'])
+def test_a_rule_about_an_uncommon_label_gets_one_note_whether_it_is_rare_or_absent(rule):
+    def notes(last):
+        frame = pd.DataFrame({"ward": ["eyes", "skin"] * 50 + [last], "n": np.arange(101) % 5 + 2})
+        with pytest.warns(Notice) as caught:
+            XGenBoostAR(random_state=0).fit(frame, rules=[rule])
+        return [str(it.message) for it in caught if "common labels" in str(it.message)]
+
+    (note,) = notes("eyes")
+    assert 'compares "ward" with "Eyes"' in note
+    assert notes("Eyes") == [note]

@@ -35,3 +35,10 @@ def test_a_loosened_limit_comes_first_and_only_for_the_approver():
     page = html_report(evaluation)
     assert page.index("gate.dcr: at least 0.5 (the default is at least 0.9)") < page.index("Is it safe?")
     assert "gate.dcr" not in html_report(evaluation, edition="recipient")
+
+
+@pytest.mark.parametrize("value", [None, np.nan, "same", 1.5])
+def test_a_table_with_nothing_to_measure_is_refused(value):
+    frame = pd.DataFrame({"a": [value] * 600})
+    with pytest.raises(InputError, match="nothing to measure"):
+        evaluate(frame, frame.head(200), frame)

@@ -10,7 +10,8 @@ from xgen_core.errors import InputError
 from xgen_core.release.drafting import draft_release
 from xgen_core.release.interval import Interval
 from xgen_core.release.run import Run
-from xgen_core.release.spec import load_spec
+from xgen_core.release.sources import read_source
+from xgen_core.release.spec import Source, load_spec
 from xgen_core.release.stages.extract import extract
 from xgen_core.tables.sources.snapshot import load_frame
 
@@ -50,3 +51,11 @@ def test_a_draft_reads_all_time_and_a_retry_keeps_its_interval(project, spelling
     extract(spec, retry)
     seen = load_frame(retry.table("people").extract)["seen"].astype(str).str[:10]
     assert (seen.min(), seen.max(), len(seen)) == ("2024-03-01", "2024-03-31", 31)
+
+
+def test_an_interval_without_rows_is_named(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "clinic.db")) as database:
+        pd.DataFrame({"seen": ["2024-01-05"]}).to_sql("visits", database, index=False)
+    later = Interval.from_options("2024-02-01", "2024-03-01")
+    with pytest.raises(InputError, match=r"no rows\. .* 2024-02-01 .* --interval-start"):
+        read_source(Source(path="clinic.db", query=QUERY), tmp_path, interval=later)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
@@ -34,6 +34,9 @@ KeysOption = Annotated[
 TableOption = Annotated[str | None, typer.Option(help="The table to read from a database.")]
 QueryOption = Annotated[str | None, typer.Option(help="A SELECT to read from a database, instead of a table.")]
 SheetOption = Annotated[str | None, typer.Option(help="The sheet to read from a workbook.")]
+DecimalOption = Annotated[
+    Literal[".", ","] | None, typer.Option(help="A file's decimal mark, where numbers such as 1,234 read both ways.")
+]
 SubjectOption = Annotated[
     str | None, typer.Option(help="The column that says whose row it is, where one person has several.")
 ]

@@ -22,6 +22,7 @@ def init(
     table: options.TableOption = None,
     query: options.QueryOption = None,
     sheet: options.SheetOption = None,
+    decimal: options.DecimalOption = None,
     subject: options.SubjectOption = None,
     columns: options.ColumnsOption = None,
     public: Annotated[
@@ -43,6 +44,7 @@ def init(
             table=table,
             query=query,
             sheet=sheet,
+            decimal=decimal,
             subject=subject,
             columns=options.declared_columns(columns),
             public=public or (),

@@ -29,6 +29,7 @@ def synth(
     table: options.TableOption = None,
     query: options.QueryOption = None,
     sheet: options.SheetOption = None,
+    decimal: options.DecimalOption = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Threads to train and sample on. Default: all.")] = None,
 ) -> None:
     """Write a synthetic table, with protection but no gate."""
@@ -37,14 +38,14 @@ def synth(
 
     if rows and rows > MAX_ROWS:
         raise InputError(f"--rows: is over the limit of {MAX_ROWS:,}. Ask for fewer.")
-    named = name_source(source, Path(), table=table, query=query, sheet=sheet)
+    named = name_source(source, Path(), table=table, query=query, sheet=sheet, decimal=decimal)
     _refuse_to_overwrite(output, [Path(named.path)] if named.path else [])
 
     with terminal.showing_steps() as steps, options.hinting_at_column():
         steps.begin("read")
         from xgen_core.engines.loading import ENGINES
         from xgen_core.release.sources import read_source
-        from xgen_core.tables.notes import breach_notes, preparation_notes
+        from xgen_core.tables.notes import preparation_notes, rule_notes
         from xgen_core.tables.sources.notices import collecting_notices
         from xgen_core.tables.writers import check_output_path, write_table
 
@@ -58,7 +59,7 @@ def synth(
         model = ENGINES[engine](random_state=seed, n_jobs=jobs)
         with warnings.catch_warnings(action="ignore", category=Notice):
             model.fit(frame, subject=subject, columns=declared, rules=rules or ())
-        notes += [*preparation_notes(model.preparation_), *breach_notes(model.preparation_, frame)]
+        notes += [*preparation_notes(model.preparation_), *rule_notes(model.preparation_, frame)]
         del frame
         advance = steps.begin("sample", total=rows)
         written = write_table(_counted(model.sample_batches(rows, seed, where=conditions), advance), [output])
@@ -81,6 +82,7 @@ def check(
     sensitive: Annotated[
         list[str] | None, typer.Option(help="A column whose groups must each be served well. May be repeated.")
     ] = None,
+    decimal: options.DecimalOption = None,
     report: Annotated[Path | None, typer.Option(help="Write the approver's HTML report to this file.")] = None,
     as_json: options.JsonFlag = False,
 ) -> None:
@@ -93,7 +95,7 @@ def check(
 
         declared = options.declared_columns(columns)
         codes = [name for name, column in declared.items() if column.kind in ("category", *IDENTIFIER_KINDS)]
-        frames = _read_alike(train, holdout, synthetic, codes=[*codes, *(categorical or ())])
+        frames = _read_alike(train, holdout, synthetic, codes=[*codes, *(categorical or ())], decimal=decimal)
         steps.begin("check")
         from xgen_core.gate.evaluation import evaluate
 
@@ -120,18 +122,18 @@ def check(
         raise typer.Exit(Refused.exit_status)
 
 
-def _read_alike(*paths: Path, codes: list[str]) -> list["DataFrame"]:
+def _read_alike(*paths: Path, codes: list[str], decimal: Literal[".", ","] | None) -> list["DataFrame"]:
     """Train, holdout and synthetic rows. A column that is text in the real rows is text in all three.
 
     Otherwise codes such as 00713 and 10115 would be numbers in a CSV file that happens to have no leading zero.
     """
     from xgen_core.tables.sources.files import read_file
 
-    frames = [read_file(path, codes=codes) for path in paths]
+    frames = [read_file(path, codes=codes, decimal=decimal) for path in paths]
     text = {name for frame in frames[:2] for name in frame if frame[name].dtype == "str" and frame[name].notna().any()}
     for index, path in enumerate(paths):
         if typed := [name for name, dtype in frames[index].dtypes.items() if name in text and dtype != "str"]:
-            frames[index] = read_file(path, as_text=typed, codes=codes)
+            frames[index] = read_file(path, as_text=typed, codes=codes, decimal=decimal)
     return frames
 
 

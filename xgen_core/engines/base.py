@@ -13,7 +13,7 @@ from pydantic import Field
 from sklearn.base import BaseEstimator
 from threadpoolctl import ThreadpoolController
 
-from xgen_core.engines.imputation import fill_gaps, merged
+from xgen_core.engines.imputation import fill_gaps, merged, require_readable
 from xgen_core.engines.model_file import write_model
 from xgen_core.engines.noise import Keys, row_keys
 from xgen_core.engines.obeying.construction import Construction
@@ -22,7 +22,7 @@ from xgen_core.errors import InputError, Notice
 from xgen_core.settings import Settings, validated
 from xgen_core.tables.conditions import Condition, conditions_of
 from xgen_core.tables.encoded import Encoded, Feature, Floats
-from xgen_core.tables.notes import breach_notes, subject_notes
+from xgen_core.tables.notes import rule_notes, subject_notes
 from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import Mask, without_excess_rows
@@ -110,7 +110,7 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         }
         preparation = Preparation.fit(frame, infer_schema(frame, validated(TableOptions, given, "fit")))
         found_subject = subject_notes(preparation.table_schema) if subject is None else []
-        for note in (*found_subject, *breach_notes(preparation, frame)):
+        for note in (*found_subject, *rule_notes(preparation, frame)):
             warnings.warn(note, Notice, stacklevel=2)
         return self.fit_prepared(preparation, preparation.encode(frame))
 
@@ -195,6 +195,7 @@ class Engine(BaseEstimator):  # type: ignore[misc]
             raise InputError(f"impute: the table is a {type(frame).__name__}. Pass a pandas DataFrame.")
         preparation, filled = self.preparation_, frame.copy()
         gaps, features = preparation.gaps(frame), self.construction_.features(preparation)
+        require_readable(preparation, frame)
         if not gaps.any():
             return filled
         keys = row_keys(_keys(self.random_state if random_state is None else random_state, "impute")[0], 0, len(frame))

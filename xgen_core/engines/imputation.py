@@ -11,14 +11,29 @@ from xgen_core.engines.obeying.cells import Cells
 from xgen_core.engines.obeying.construction import Construction
 from xgen_core.engines.obeying.equations import Assignment
 from xgen_core.engines.obeying.gaps import Gap
+from xgen_core.errors import InputError
 from xgen_core.tables.encoded import Encoded, Floats
-from xgen_core.tables.kinds.storage import ARROW_FAILURES
+from xgen_core.tables.kinds.measured import Measured
+from xgen_core.tables.kinds.storage import ARROW_FAILURES, cells_of
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import Mask
+from xgen_core.tables.schema import columns_by_name
 
 _ATTEMPTS = 5
 
 Complete = Callable[[Floats, Mask, Keys], Floats]
+
+
+def require_readable(preparation: Preparation, frame: pd.DataFrame) -> None:
+    """An unreadable cell would stay as it is, while the rest of its row was drawn as if it were null."""
+    given = columns_by_name(frame)
+    for column in preparation.columns:
+        name = column.source.name
+        if isinstance(column, Measured) and (rows := column.unreadable(cells_of(given[name]))).any():
+            raise InputError(
+                f'impute: column "{name}", row {rows.argmax() + 1}: the cell can\'t be read as the kind '
+                f"{column.source.kind}. Correct it, or make it null to have it filled."
+            )
 
 
 def fill_gaps(

@@ -105,8 +105,18 @@ def evaluate(
         tuned=bounds.detection.tuned,
         seed=random_state,
     )
+    _require_variety(evidence.train)
     _require_apart(evidence.train, evidence.holdout)
     return Evaluation(run_checks((*CHECKS, *CELL_CHECKS), evidence, bounds), evidence, bounds)
+
+
+def _require_variety(train: Encoded) -> None:
+    """Rows that are all alike would pass every comparison. With no feature at all, the checks fail by themselves."""
+    if train.features and len(np.unique(hash_rows(train.values))) < 2:
+        raise InputError(
+            "train: there is nothing to measure. After protection, every modelled column is empty or has one value. "
+            "Give a table with a column of values that differ, and that enough people share."
+        )
 
 
 def _require_apart(train: Encoded, holdout: Encoded) -> None:

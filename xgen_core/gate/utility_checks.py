@@ -48,7 +48,8 @@ UTILITY_CHECKS: tuple[Definition[Rows], ...] = (
         "Detection",
         _detection,
         "How well a classifier tells synthetic rows from real ones. 0.5 is a coin toss and 1 is certainty.",
-        "The rows are easy to tell from real ones. Check the columns' kinds, and leave out any computed from others.",
+        "The rows are easy to tell from real ones. Check the columns' kinds, and `omit` any computed from others. "
+        "Remove any declared rule that much of the source breaks, and raise `capacity` if the spec lowers it.",
         question="useful",
     ),
     Definition(

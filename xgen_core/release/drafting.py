@@ -54,6 +54,7 @@ def draft_release(
     query: str | None = None,
     subject: str | None = None,
     sheet: str | None = None,
+    decimal: str | None = None,
     columns: Mapping[str, ColumnOptions] | None = None,
     public: Collection[str] = (),
     tell: Callable[[str], None] = lambda line: None,
@@ -62,14 +63,14 @@ def draft_release(
     folder = folder.resolve()
     spec_path, suite_path = _free_paths(folder, name)
     whole = not (table or query or sheet or "://" in source)
-    if whole and (tables := read_tables(source, folder, columns or {})):
+    if whole and (tables := read_tables(source, folder, columns or {}, decimal)):
         _require_fitting_options(tables, subject, columns or {})
         lines, findings = draft_tables(tables, public)
         _create_project(folder, {spec_path: _document(name, lines)}, findings, tell)
         return spec_path
     if public:
         raise InputError("--public: applies to a source of several tables, and this is one. Remove it.")
-    where = name_source(source, folder, table=table, query=query, sheet=sheet)
+    where = name_source(source, folder, table=table, query=query, sheet=sheet, decimal=decimal)
     options = TableOptions(subject=subject, columns=dict(columns or {}))
     frame = read_source(where, folder, columns=options.columns)
     schema = infer_schema(frame, options)

@@ -16,7 +16,13 @@ def safe_name(text: str) -> str:
 
 
 def name_source(
-    source: str, project: Path, *, table: str | None = None, query: str | None = None, sheet: str | None = None
+    source: str,
+    project: Path,
+    *,
+    table: str | None = None,
+    query: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
 ) -> Source:
     """A file, unless `source` is a bare word that no file has and a table or query is asked of it.
 
@@ -36,6 +42,6 @@ def name_source(
         path, project = path.parent.resolve() / path.name, project.resolve()
         place = {"path": (path.relative_to(project) if path.is_relative_to(project) else path).as_posix()}
     try:
-        return Source.model_validate(place | {"table": table, "query": query, "sheet": sheet})
+        return Source.model_validate(place | {"table": table, "query": query, "sheet": sheet, "decimal": decimal})
     except ValidationError as error:
         raise InputError(f"source: {explain(error)}") from None

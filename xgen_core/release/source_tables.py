@@ -45,12 +45,14 @@ class SourceTables:
         return name
 
 
-def read_tables(source: str, project: Path, declared: Mapping[str, ColumnOptions]) -> SourceTables | None:
+def read_tables(
+    source: str, project: Path, declared: Mapping[str, ColumnOptions], decimal: str | None
+) -> SourceTables | None:
     """None if `source` names one table. A column is `declared` as TABLE.COLUMN, or by its name in every table."""
     path = Path(source).expanduser()
     with Snapshots() as snapshots:
         if path.is_dir():
-            return _read_folder(path, project, declared, snapshots)
+            return _read_folder(path, project, declared, decimal, snapshots)
         if is_sqlite(path) or (re.fullmatch(r"[\w-]+", source) and not path.exists()):
             return _read_database(source, project, declared, snapshots)
     return None
@@ -82,7 +84,7 @@ def _read_database(
 
 
 def _read_folder(
-    folder: Path, project: Path, declared: Mapping[str, ColumnOptions], at: Snapshots
+    folder: Path, project: Path, declared: Mapping[str, ColumnOptions], decimal: str | None, at: Snapshots
 ) -> SourceTables | None:
     entries = [it for it in sorted(folder.glob("[!._]*")) if _files_of(it) and not (it.is_dir() and "=" in it.name)]
     columns = {_parquet_columns(file) for entry in entries for file in _files_of(entry)}
@@ -91,7 +93,7 @@ def _read_folder(
     tables = SourceTables(guessed=True)
     for entry in entries:
         label = match[1] if (match := _TABLE_FILE.fullmatch(entry.name)) else entry.name
-        tables.read(label, name_source(str(entry), project), project, declared, at)
+        tables.read(label, name_source(str(entry), project, decimal=decimal), project, declared, at)
     if len(entries) > 1 and len({frozenset(frame.columns) for frame in tables.frames.values()}) == 1:
         raise InputError(f"{folder}: its files all have the same columns, like parts of one table. Join them in one.")
     tables.keys = guess_keys(tables.frames)

@@ -13,6 +13,7 @@ from xgen_core.release.interval import Interval
 from xgen_core.release.spec import Source
 from xgen_core.tables.options import IDENTIFIER_KINDS, ColumnOptions
 from xgen_core.tables.sources.files import read_file
+from xgen_core.tables.sources.frames import empty_table
 from xgen_core.tables.sources.notices import notify
 from xgen_core.tables.sources.sql import connect, connect_sqlite, is_sqlite, read_sql, table_names
 
@@ -54,13 +55,19 @@ def read_source(
 ) -> DataFrame:
     """Without an `interval`, as when drafting, a query that asks for one gets all time until now."""
     interval = interval or Interval.before()
-    if ":data_interval_" in (source.query or ""):
+    if uses_interval := ":data_interval_" in (source.query or ""):
         notify(interval.describe())
     path = project / Path(source.path or "").expanduser()
     with Snapshots() as own:
         if connection := (snapshots or own).of(source, project):
             table = source.table if source.table or source.query else _only_table(connection, path)
-            return read_sql(connection, table=table, query=source.query, parameters=interval.parameters)
+            try:
+                return read_sql(connection, table=table, query=source.query, parameters=interval.parameters)
+            except InputError as error:
+                if uses_interval and error.args == empty_table("query").args:
+                    fix = "Load that period's rows, or give `xgen run` another --interval-start and --interval-end."
+                    raise InputError(f"query: it gave no rows. {interval.describe()} {fix}") from None
+                raise
     if path.is_file() and (source.table or source.query):
         raise InputError(f"{path.name} is not a SQLite database. Remove `table` and `query`.")
     codes = [name for name, declared in (columns or {}).items() if _is_code(declared)]

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.rules.labels import uncommon_labels
+from xgen_core.tables.rules.language import parse, spelt
 from xgen_core.tables.schema import Schema
 
 _FATES = {"id": "Replaced by new keys", "pii": "Faked", "text": "Left empty, as free text"}
@@ -33,10 +35,18 @@ def identifier_notes(schema: Schema) -> list[str]:
     return [line for fate, names in named for line in _listing(fate, names)]
 
 
-def breach_notes(preparation: Preparation, source: pd.DataFrame) -> list[str]:
-    return [
+def rule_notes(preparation: Preparation, source: pd.DataFrame) -> list[str]:
+    """What the owner should know of the declared rules. A rare label and an absent one get the same words."""
+    rulebook, terms = preparation.rulebook, preparation.terms(source)
+    breaches = [
         f"The source breaks the rule `{rule}` in {count:,} of {len(source):,} rows. The output obeys it."
-        for rule, count in preparation.rulebook.breaches(preparation.terms(source)).items()
+        for rule, count in rulebook.breaches(terms).items()
+    ]
+    return breaches + [
+        f'The rule `{rule}` compares "{name}" with {spelt(label)}, which is not among its common labels, so no '
+        "output row has it. Check its spelling and letter case."
+        for rule in rulebook.declared
+        for name, label in dict.fromkeys(uncommon_labels(parse(rule), terms))
     ]
 
 

@@ -16,7 +16,7 @@ from xgen_core.release.run import Run
 from xgen_core.release.sample_files import write_sample
 from xgen_core.release.spec import Spec
 from xgen_core.tables.encoded import Encoded, Integers
-from xgen_core.tables.notes import breach_notes, preparation_notes
+from xgen_core.tables.notes import preparation_notes, rule_notes
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.relations.database import Database, require_keys, require_matches
 from xgen_core.tables.relations.flattening import Flattener, related_schema
@@ -70,7 +70,7 @@ def prepare_related(spec: Spec, run: Run) -> None:
             *run.extraction().notes.get(table, ()),
             *lost,
             *preparation_notes(layout.own),
-            *breach_notes(layout.own, frame),
+            *rule_notes(layout.own, frame),
         ]
         notes += [f"Its rows also obey: {'; '.join(layout.spanning_rules)}."] if layout.spanning_rules else []
         weakened = [f"tables.{table}.{line}" for line in overridden_guesses(frame, options, schema)]

@@ -12,7 +12,7 @@ from xgen_core.release.related.preparing import prepare_related
 from xgen_core.release.review_notes import overridden_guesses, require_usable_target
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec, TableSpec
-from xgen_core.tables.notes import breach_notes, preparation_notes
+from xgen_core.tables.notes import preparation_notes, rule_notes
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
 from xgen_core.tables.sources.snapshot import load_frame
@@ -56,7 +56,7 @@ def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> 
     train, holdout = (frame[rows].reset_index(drop=True) for rows in (draws >= HELD_BELOW, draws < HELD_BELOW))
     _require_enough(frame, holdout, schema.subject)
     preparation = Preparation.fit(train, schema)
-    notes = (*run.extraction().notes[table], *preparation_notes(preparation), *breach_notes(preparation, frame))
+    notes = (*run.extraction().notes[table], *preparation_notes(preparation), *rule_notes(preparation, frame))
     prepared = Prepared(
         preparation=preparation,
         rows=options.rows or len(frame),

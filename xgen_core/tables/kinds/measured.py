@@ -69,6 +69,13 @@ class Measured(Column):
             problem = f"its values can't be read as the kind {source.kind}. Give the column its type in the source."
             raise column_error(source.name, problem) from None
 
+    def unreadable(self, cells: pa.Array) -> Mask:
+        """The cells that `encode` takes for nulls, though they hold something."""
+        other: Mask = present(cells) & ~self.read_cells(self.source, cells)[1] & (not pa.types.is_floating(cells.type))
+        known = pc.is_in(cells.filter(other).cast(pa.large_string()), self._marker_cells())
+        other[other] = ~known.to_numpy(zero_copy_only=False)
+        return other
+
     def features(self) -> list[Feature]:
         name = self.source.name
         parts = [Feature(name, name)] if self.empty else self.parts()

@@ -159,7 +159,7 @@ def _has_decimal_comma(table: pa.Table, name: str, proven: set[Mark], separator:
     row = pc.index(pc.match_substring_regex(table[name], r"\d[.,]\d"), True).as_py() + 1
     raise InputError(
         f'{place}: column "{name}", row {row}: the {"comma" if commas else "point"} could mark decimals or thousands. '
-        'Set `decimal: ","` or `decimal: "."` in the spec\'s source, or '
+        'Set `decimal: ","` or `decimal: "."` in the spec\'s source (with no spec, give --decimal), or '
         "save the table with commas between cells, decimal points and no thousands marks."
     )
 
