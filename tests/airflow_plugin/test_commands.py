@@ -8,9 +8,9 @@ import sys
 import pandas as pd
 import psutil
 import pytest
-from tests.cli.support import new_project
 from xgen_airflow.commands import _stopping_like_ctrl_c
 
+from tests.cli.support import new_project
 from xgen_core.release.drafting import DAG_FILE
 from xgen_core.release.verify import verify
 

@@ -169,3 +169,14 @@ def test_one_table_with_a_subject_and_an_order_keeps_its_sequences(tmp_path):
 def test_schemas_that_cannot_work_are_refused(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
         sampled(spec_of(tmp_path, hospital(), TABLES | changes), "refused")
+
+
+def test_a_looked_up_column_keeps_its_keys_in_rows_that_few_are_like(tmp_path):
+    """Rows with no parent are too few to share any ward among themselves."""
+    frames = {name: frame for name, frame in hospital().items() if name in ("patients", "visits")}
+    wards = np.random.default_rng(0).integers(0, 60, len(frames["visits"]))
+    frames["visits"] = frames["visits"].assign(ward=[f"w{it}" for it in wards], floor=[f"f{it % 7}" for it in wards])
+    tables = TABLES | {"visits": {"key": "visit_id", "foreign_keys": [to("patients", "patient_id")]}}
+    made = pd.read_parquet(sampled(spec_of(tmp_path, frames, tables), "few").table("visits").sample / "visits.parquet")
+    assert made.loc[made["patient_id"].isna(), "ward"].nunique() > 20
+    assert made.groupby("ward")["floor"].nunique().max() == 1

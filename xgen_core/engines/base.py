@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 from xgen_core.engines.imputation import fill_gaps, merged, require_readable
 from xgen_core.engines.model_file import write_model
 from xgen_core.engines.noise import Keys, row_keys
-from xgen_core.engines.obeying.construction import Construction
+from xgen_core.engines.obeying.construction import Construction, Whole
 from xgen_core.engines.sampling import batches, fewer_repeats
 from xgen_core.errors import InputError, Notice
 from xgen_core.settings import Settings, validated
@@ -114,12 +114,14 @@ class Engine(BaseEstimator):  # type: ignore[misc]
             warnings.warn(note, Notice, stacklevel=2)
         return self.fit_prepared(preparation, preparation.encode(frame))
 
-    def fit_prepared(self, preparation: Preparation, table: Encoded, share: Share | None = None) -> Self:
+    def fit_prepared(
+        self, preparation: Preparation, table: Encoded, share: Share | None = None, whole: Whole | None = None
+    ) -> Self:
         """Learns from rows that `preparation` has already protected and encoded."""
         validated(self.settings, self.get_params(), type(self).__name__)
         self.preparation_ = preparation
         table = without_excess_rows(table, self.min_count)
-        self.construction_ = Construction.learn(preparation, table)
+        self.construction_ = Construction.learn(preparation, table, whole)
         # Sums in a threaded BLAS would depend on the thread count.
         with ThreadpoolController().limit(limits=1):
             seen, seed = self.construction_.view(preparation, table), int(_keys(self.random_state, "fit")[0])

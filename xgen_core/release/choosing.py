@@ -8,6 +8,7 @@ import numpy as np
 from xgen_core.engines.base import Engine, Share
 from xgen_core.engines.diffusion.model import XGenBoostDF, outputs
 from xgen_core.engines.loading import ENGINES
+from xgen_core.engines.obeying.construction import Whole
 from xgen_core.errors import InputError
 from xgen_core.gate.limits import Limits
 from xgen_core.metrics.collapse import variety
@@ -58,6 +59,7 @@ class Chooser:
     limits: Limits
     target: str | None
     seed: int
+    whole: Whole | None = None  # the table that `train` is a part of, if it is
     _ahead: list[Engine] = field(default_factory=list, init=False)
 
     def fit_share(self, wanted: EngineSpec, share: Share) -> Engine:
@@ -133,7 +135,7 @@ class Chooser:
         validated(kind.settings, given, "parameters")
         share = share or Share(done=self._ahead.copy())
         self._ahead.clear()
-        return kind(**given).fit_prepared(self.preparation, rows, share)
+        return kind(**given).fit_prepared(self.preparation, rows, share, self.whole or (self.preparation, self.train))
 
     def _suits_diffusion(self) -> bool:
         return len(self.train) <= DIFFUSION_ROWS and outputs(self.train) <= DIFFUSION_OUTPUTS

@@ -3,7 +3,7 @@
 An engine learns from a view of the table in which derived columns are levelled or replaced by gaps.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -21,6 +21,7 @@ from xgen_core.tables.protection import Mask, People
 from xgen_core.tables.rules.evaluation import obeyed
 from xgen_core.tables.rules.language import parse
 
+Whole = tuple[Preparation, Encoded]
 Step = Solution | Gap | Lookup | Assignment
 _STEPS: dict[str, type[Step]] = {"solve": Solution, "gap": Gap, "lookup": Lookup, "assign": Assignment}
 
@@ -30,10 +31,20 @@ class Construction(NamedTuple):
     allowed: list[Combinations]  # for each `combinations` or `fixed by` rule with no step, in the rulebook's order
 
     @classmethod
-    def learn(cls, preparation: Preparation, table: Encoded) -> Self:
-        real, people = Cells(preparation, table.values), People.in_table(table, preparation.min_count)
-        steps = [_STEPS[move.method].learn(move, real, people) for move in preparation.rulebook.moves]
-        allowed = [Combinations.learn(parse(rule).columns(), real, people) for rule in _listing_rules(preparation)]
+    def learn(cls, preparation: Preparation, table: Encoded, whole: Whole | None = None) -> Self:
+        """Where `table` is a part of `whole`, lists are learned from that: too few share most values in a part."""
+
+        def source(columns: Sequence[str], listed: bool) -> tuple[Cells, People]:
+            usable = whole and listed and {column.source.name for column in whole[0].columns} >= set(columns)
+            prepared, rows = whole if whole and usable else (preparation, table)
+            return Cells(prepared, rows.values), People.in_table(rows, prepared.min_count)
+
+        steps = [
+            _STEPS[move.method].learn(move, *source([move.column, *move.inputs], move.method == "lookup"))
+            for move in preparation.rulebook.moves
+        ]
+        lists = [parse(rule).columns() for rule in _listing_rules(preparation)]
+        allowed = [Combinations.learn(columns, *source(columns, listed=True)) for columns in lists]
         return cls([step for step in steps if step is not None], allowed)
 
     def features(self, preparation: Preparation) -> tuple[Feature, ...]:

@@ -20,12 +20,14 @@ def train_related(spec: Spec, run: Run, table: str) -> None:
     if spec.graph.parents(table) and wanted.name == "diffusion":
         raise InputError("diffusion can't draw rows for given parents. Use `ar` for this table.")
     choice = Choice(engine="none", trials=[], reason="as too few subjects have rows here")
-    for part, preparation in load_layout(run, table).parts.items():
+    layout = load_layout(run, table)
+    whole = layout.own, load_rows(run, table, "train", layout.own)
+    for part, preparation in layout.parts.items():
         rows, seed = load_rows(run, table, part, preparation), run.seed(spec.owner(table), f"train {table} {part}")
         engine = wanted
         if spec.graph.parents(table) and wanted.name == "auto":
             engine = Engine(name="ar", parameters={"capacity": min(max(len(rows) / _ROWS_FOR_FULL_CAPACITY, 0.1), 1)})
-        model, choice = Chooser(preparation, rows, spec.gate, spec.options(table).target, seed).fit(engine)
+        model, choice = Chooser(preparation, rows, spec.gate, spec.options(table).target, seed, whole).fit(engine)
         if engine is not wanted:
             choice = Choice(engine="ar", trials=[], reason="at a capacity that suits the table's size")
         model.save(files.part_model(part))
