@@ -86,7 +86,7 @@ def test_the_first_run_of_a_draft_refuses_a_new_column(project):
     ("table", "message"),
     [
         ({"omit": ["cots"]}, 'omit: the source has no column "cots". Did you mean "cost"'),
-        ({"omit": ["person_id"]}, "repeating key"),
+        ({"omit": ["person_id"]}, "may need it to count people"),
         ({"omit": ["person_id"], "subject": "person_id"}, "both `omit` and `subject`"),
     ],
 )
