@@ -7,8 +7,9 @@ from xgen_core.metrics.copies import Copies, exact_copies, near_copies, unusual_
 from xgen_core.metrics.estimates import excess
 from xgen_core.metrics.matches import ONE_CHANGED, Matches
 from xgen_core.metrics.membership import membership
-from xgen_core.metrics.rows import Population, row_hashes
+from xgen_core.metrics.rows import Population
 from xgen_core.metrics.unusual import unusual_circles
+from xgen_core.tables.encoded import hash_rows
 
 TRAIN, HOLDOUT, FRESH = people(3200, 1), people(800, 2), people(3200, 3)
 
@@ -117,6 +118,6 @@ def test_one_subject_s_many_hits_are_one_piece_of_evidence():
 
 
 def test_hashes_follow_values_not_bits():
-    hashes = row_hashes(encoded({"a": [0.0, -0.0, np.nan, -np.nan, 1, 2], "b": [0, 0, 0, 0, 2, 1]}))
+    hashes = hash_rows(encoded({"a": [0.0, -0.0, np.nan, -np.nan, 1, 2], "b": [0, 0, 0, 0, 2, 1]}).values)
     assert hashes[0] == hashes[1] != hashes[2] == hashes[3]
     assert hashes[4] != hashes[5]

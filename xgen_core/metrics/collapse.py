@@ -5,8 +5,8 @@ from math import hypot, sqrt
 import numpy as np
 
 from xgen_core.metrics.estimates import Estimate
-from xgen_core.metrics.rows import row_hashes, sample_rows
-from xgen_core.tables.encoded import Encoded
+from xgen_core.metrics.rows import sample_rows
+from xgen_core.tables.encoded import Encoded, hash_rows
 
 
 def variety(real: Encoded, synthetic: Encoded, *, seed: int) -> Estimate:
@@ -20,6 +20,6 @@ def variety(real: Encoded, synthetic: Encoded, *, seed: int) -> Estimate:
 
 def _distinct(rows: Encoded) -> tuple[int, float]:
     """The count and its jackknife standard error: leaving a row out changes the count only if that row is unique."""
-    counts = np.unique(row_hashes(rows), return_counts=True)[1]
+    counts = np.unique(hash_rows(rows.values), return_counts=True)[1]
     unique = int((counts == 1).sum())
     return len(counts), sqrt(unique * (1 - unique / len(rows)))

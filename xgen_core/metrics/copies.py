@@ -11,8 +11,8 @@ import numpy as np
 
 from xgen_core.metrics.estimates import Estimate, Flags, excess
 from xgen_core.metrics.matches import ONE_CHANGED, ONE_CHANGED_FINE, UNCHANGED, Matches
-from xgen_core.metrics.rows import Population, row_hashes
-from xgen_core.tables.encoded import Encoded, Floats, Integers
+from xgen_core.metrics.rows import Population
+from xgen_core.tables.encoded import Encoded, Floats, Integers, hash_rows
 from xgen_core.tables.options import MIN_COUNT
 
 # Each way of being a near copy is as rare as this between real subjects. The strict bar finds a few clear copies in a
@@ -54,10 +54,10 @@ class Copies:
 
 def _reappearing(real: Encoded, synthetic: Encoded) -> tuple[Flags, Integers]:
     """Whether each real row is among the synthetic ones, and how many subjects have such a row."""
-    distinct, kinds = np.unique(row_hashes(real), return_inverse=True)
+    distinct, kinds = np.unique(hash_rows(real.values), return_inverse=True)
     subject_bound = int(real.subjects.max()) + 1
     holders = np.bincount(np.unique(kinds * subject_bound + real.subjects) // subject_bound)[kinds]
-    return np.isin(distinct, row_hashes(synthetic))[kinds], holders
+    return np.isin(distinct, hash_rows(synthetic.values))[kinds], holders
 
 
 def _stand_out(leads: Floats, natural: Floats, chance: float) -> Flags:

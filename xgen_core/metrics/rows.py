@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xgen_core.metrics.estimates import Flags
-from xgen_core.tables.encoded import Encoded, Integers, hash_rows
+from xgen_core.tables.encoded import Encoded, Integers
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,3 @@ def sample_subjects(rows: Encoded, size: int, rng: np.random.Generator) -> Encod
     """`size` rows of randomly chosen subjects, each whole but perhaps the last."""
     turns = rng.permutation(len(rows))[subject_numbers(rows)]
     return rows.take(np.argsort(turns, kind="stable")[:size])
-
-
-def row_hashes(rows: Encoded) -> Integers:
-    """64 bits for each row, the same for rows with equal values."""
-    return hash_rows(rows.values)

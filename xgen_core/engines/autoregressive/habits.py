@@ -11,7 +11,7 @@ from xgen_core.engines.autoregressive.links import Rows
 from xgen_core.engines.forest import Bins
 from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Floats, Integers
-from xgen_core.tables.protection import People
+from xgen_core.tables.protection import Mask, People
 
 _FEWEST_VALUES = 4
 _LEAST_SHARE, _LEAST_LIFT = 0.3, 2.5
@@ -26,7 +26,7 @@ def find_habit(rows: Rows, sample: Rows, people: People, slot: int) -> list[Line
         return []
     # Between two numbers, the guess does better.
     eligible = [feature.categorical or rows.features[slot].categorical for feature in rows.features[:slot]]
-    agreement = _agreement(sample.bins, slot, codes) * eligible
+    agreement = _agreement(sample.bins, np.array(eligible), codes)
     chance = np.square(np.bincount(codes) / len(codes)).sum()
     if agreement.max() < max(_LEAST_SHARE, _LEAST_LIFT * chance):
         return []
@@ -43,10 +43,10 @@ def find_habit(rows: Rows, sample: Rows, people: People, slot: int) -> list[Line
 
 
 @kernel
-def _agreement(bins: Bins, slot: int, codes: Integers) -> Floats:
-    """For each earlier slot, how often a row has the code of the last row in the same bin."""
-    agreement = np.zeros(slot)
-    for source in range(slot):
+def _agreement(bins: Bins, eligible: Mask, codes: Integers) -> Floats:
+    """For each eligible slot, how often a row has the code of the last row in the same bin."""
+    agreement = np.zeros(len(eligible))
+    for source in np.flatnonzero(eligible):
         last = np.full(256, -1)
         for row in range(len(codes)):
             agreement[source] += last[bins[row, source]] == codes[row]

@@ -65,11 +65,11 @@ class Cells:
         elif isinstance(column, Category) and column.nullable:
             self.values[span, rows] = len(column.labels)
 
-    def level(self, places: range, keep_nulls: bool = True) -> None:
+    def level(self, places: range) -> None:
         """Gives these features one value, so that an engine spends nothing on them."""
         for place in places:
             row = self.values[place]
-            row[~np.isnan(row) | (not keep_nulls)] = middle(self.preparation.features[place])
+            row[~np.isnan(row)] = middle(self.preparation.features[place])
 
 
 def middle(feature: Feature) -> float:

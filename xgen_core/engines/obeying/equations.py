@@ -11,8 +11,9 @@ from xgen_core.engines.obeying.cells import Cells
 from xgen_core.tables.encoded import Floats
 from xgen_core.tables.kinds.labels import Category
 from xgen_core.tables.kinds.measured import Measured
+from xgen_core.tables.kinds.time_text import DAY
 from xgen_core.tables.protection import Mask, People
-from xgen_core.tables.rules.evaluation import DAY, truth, value_of
+from xgen_core.tables.rules.evaluation import truth, value_of
 from xgen_core.tables.rules.language import Node, parse
 from xgen_core.tables.rules.planning import Move, can_solve
 from xgen_core.tables.rules.terms import Terms, quantity_in

@@ -7,8 +7,8 @@ import numpy as np
 from xgen_core.engines.obeying.cells import Cells
 from xgen_core.tables.encoded import Feature, Floats
 from xgen_core.tables.kinds.scale import Scale
+from xgen_core.tables.kinds.time_text import DAY
 from xgen_core.tables.protection import Mask, People
-from xgen_core.tables.rules.evaluation import DAY
 from xgen_core.tables.rules.planning import Move
 
 WEEK = 7 * DAY
