@@ -1,3 +1,4 @@
+import weakref
 from threading import Barrier, Lock, get_ident
 
 import pytest
@@ -37,3 +38,18 @@ def test_idle_threads_help_a_nested_call():
 def test_a_nested_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         map_in_threads(lambda _: map_in_threads(lambda it: 1 / it, [2, 1, 0, 3]), range(4))
+
+
+def test_a_busy_pool_lets_go_of_finished_work():
+    class Large:
+        def work(self, item):
+            return item
+
+    def outer(_):
+        large = Large()
+        alive = weakref.ref(large)
+        map_in_threads(large.work, range(3), 1)
+        del large
+        return alive()
+
+    assert map_in_threads(outer, [0], 1) == [None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import local
 from typing import TypeVar
 
@@ -39,9 +40,11 @@ def map_in_threads(work: Callable[[Item], Result], items: Iterable[Item], n_jobs
 
 def _share(work: Callable[[Item], Result], items: list[Item], pool: ThreadPoolExecutor) -> list[Result]:
     """Does whatever no idle thread has begun. It waits only for running work, so a full pool can't deadlock."""
-    offers = [pool.submit(work, item) for item in items]
+    # A cancelled offer stays in a busy pool's queue, so it must not be what keeps the work's arrays alive.
+    jobs = {at: partial(work, item) for at, item in enumerate(items)}
+    offers = [pool.submit(lambda at: jobs.pop(at)(), at) for at in range(len(items))]
     try:
-        own = {at: work(items[at]) for at, offer in enumerate(offers) if offer.cancel()}
+        own = {at: jobs.pop(at)() for at, offer in enumerate(offers) if offer.cancel()}
         return [own[at] if at in own else offer.result() for at, offer in enumerate(offers)]
     finally:
         for offer in offers:

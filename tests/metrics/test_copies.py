@@ -5,7 +5,8 @@ from tests.metrics.made_up import duplicates, encoded, people, planted
 from xgen_core.metrics.collapse import variety
 from xgen_core.metrics.copies import Copies, exact_copies, near_copies, unusual_copies
 from xgen_core.metrics.estimates import excess
-from xgen_core.metrics.matches import ONE_CHANGED, Matches
+from xgen_core.metrics.leaf_matches import ONE_CHANGED
+from xgen_core.metrics.matches import Matches
 from xgen_core.metrics.membership import membership
 from xgen_core.metrics.rows import Population
 from xgen_core.metrics.unusual import unusual_circles

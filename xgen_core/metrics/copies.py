@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from xgen_core.metrics.estimates import Estimate, Flags, excess
-from xgen_core.metrics.matches import ONE_CHANGED, ONE_CHANGED_FINE, UNCHANGED, Matches
+from xgen_core.metrics.leaf_matches import ONE_CHANGED, ONE_CHANGED_FINE, UNCHANGED
+from xgen_core.metrics.matches import Matches
 from xgen_core.metrics.rows import Population
 from xgen_core.tables.encoded import Encoded, Floats, Integers, hash_rows
 from xgen_core.tables.options import MIN_COUNT

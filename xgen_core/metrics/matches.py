@@ -12,25 +12,36 @@ from functools import partial
 import numpy as np
 
 from xgen_core.kernels import kernel
+from xgen_core.metrics.leaf_matches import (
+    ANY,
+    CERTAIN,
+    FIRST,
+    GROUP,
+    KINDS,
+    LEAF,
+    MADE,
+    NOBODY,
+    SLOTS,
+    Found,
+    Singles,
+    Tables,
+    compare_leaves,
+)
+from xgen_core.metrics.rows import subject_numbers
 from xgen_core.tables.encoded import Encoded, Floats, Integers
 from xgen_core.tables.options import MIN_COUNT
 from xgen_core.threads import map_in_threads
 
 TREES = 12
-LEAF = 128
-FEWEST_OTHERS = 20
 LEAVES_PER_TASK = 32
 SPLIT_TRIES = 64
 # A cell is changed if its label differs, or its number by more than this many standard deviations.
 TOLERANCE = 0.2
 # Far fewer strangers come this close, so slight noise with a changed cell stands out where rows lie close together.
 FINE_TOLERANCE = 0.08
-# Matches are kept by kind: with no cell changed, with at most one at each tolerance, and with any number.
-UNCHANGED, ONE_CHANGED_FINE, ONE_CHANGED, ANY = range(4)
-KINDS = 4
-# Products start here rather than at 1, so that hundreds of small chances don't round to zero.
-CERTAIN = 1e300
 NULL = -2.0
+# Fills the last group of features with a value that every row shares.
+PADDING = (0, 1, 0, 0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -46,24 +57,25 @@ class Matches:
 
     @classmethod
     def find(cls, real: Encoded, synthetic: Encoded, *, seed: int, n_jobs: int | None = None) -> "Matches":
-        cells, made = _ranks(real, synthetic)
-        places = np.ascontiguousarray(cells[:, :, 0].T)
-        best = np.full((len(real), KINDS), np.inf)
-        nearest = np.full((len(real), KINDS, 2), np.inf)
-        nearest[:, ANY] = CERTAIN
-        owners = np.full(nearest.shape, real.subjects.min() - 1)
-        rng = np.random.default_rng(seed)
-        for _ in range(TREES):
-            order, made_order = rng.permutation(len(real)), rng.permutation(len(synthetic))
-            leaves = _grow(places, made, order, made_order, rng)
-            in_order = places.take(order, axis=1), made.take(made_order, axis=1), real.subjects[order]
-            # A row is in one leaf of a tree, so no two threads write to the same place.
-            compare = partial(_compare, order, cells, *in_order, best, nearest, owners)
-            map_in_threads(compare, np.array_split(leaves, 1 + len(leaves) // LEAVES_PER_TASK), n_jobs)
-        others = _surprise(nearest)
+        found = _closest(real, synthetic, np.random.default_rng(seed), n_jobs)
+        best, others, owners = _surprise(found.chances[..., MADE]), _surprise(found.chances[..., FIRST:]), found.owners
         first, second = others[:, ANY, :1], others[:, ANY, 1:]
-        rivals = np.where(owners[:, :, 0] == owners[:, ANY, :1], second, first)
-        return cls(_surprise(best) - first, others[:, :, 0] - rivals)
+        rivals = np.where(owners[:, :, FIRST] == owners[:, ANY, FIRST, None], second, first)
+        return cls(best - first, others[:, :, 0] - rivals)
+
+
+def _closest(real: Encoded, synthetic: Encoded, rng: np.random.Generator, n_jobs: int | None) -> Found:
+    tables, places, made_places = _ranked(real, synthetic)
+    found = Found(np.full((len(real), KINDS, SLOTS), np.inf), np.full((len(real), KINDS, SLOTS), NOBODY, np.int32))
+    found.chances[:, ANY, FIRST:] = CERTAIN
+    subjects = subject_numbers(real)
+    for _ in range(TREES):
+        order, made_order = rng.permutation(len(real)), rng.permutation(len(synthetic))
+        leaves = _grow(places, made_places, order, made_order, rng)
+        # A row is in one leaf of a tree, so no two threads write to the same place.
+        compare = partial(compare_leaves, tables, found, order, made_order, subjects[order])
+        map_in_threads(compare, np.array_split(leaves, 1 + len(leaves) // LEAVES_PER_TASK), n_jobs)
+    return found
 
 
 def _surprise(chances: Floats) -> Floats:
@@ -71,13 +83,16 @@ def _surprise(chances: Floats) -> Floats:
     return surprise
 
 
-def _ranks(real: Encoded, synthetic: Encoded) -> tuple[Floats, Floats]:
-    """The real cells by row and feature, and the synthetic cells' places by feature and row.
+def _ranked(real: Encoded, synthetic: Encoded) -> tuple[Tables, Singles, Singles]:
+    """The tables by row, for comparing, and their places by feature, for growing trees.
 
-    A number's place is its mid-rank from 0 to 1. Labels and nulls lie at least 1 from all else. A real cell is its
-    place, the share of rows with its value, and the lowest and highest places that lie within each tolerance.
+    A number's place is its mid-rank from 0 to 1. Labels and nulls lie at least 1 from all else.
     """
-    cells, made = np.empty((len(real), len(real.features), 6)), np.empty(synthetic.values.shape)
+    count = len(real.features)
+    width = count + -count % GROUP
+    codes, made = np.zeros((len(real), width), np.int32), np.zeros((len(synthetic), width), np.float32)
+    places, made_places = (np.empty(rows.values.shape, np.float32) for rows in (real, synthetic))
+    described = [np.array([PADDING], np.float32)]
     for index, feature in enumerate(real.features):
         values, theirs = real.values[index], synthetic.values[index]
         distinct, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -88,9 +103,11 @@ def _ranks(real: Encoded, synthetic: Encoded) -> tuple[Floats, Floats]:
             place, spread = partial(_place, distinct[known], middles[known]), float(np.nanstd(values))
             theirs = _denoised(theirs, distinct[known], counts[known], TOLERANCE * spread)
         ends = (place(distinct + side * reach * spread) for reach in (TOLERANCE, FINE_TOLERANCE) for side in (-1, 1))
-        described = place(distinct), counts / len(real), *ends
-        cells[:, index], made[index] = np.column_stack(described)[inverse], place(theirs)
-    return cells, made
+        codes[:, index] = inverse + sum(map(len, described))
+        described.append(np.column_stack([place(distinct), counts / len(real), *ends]).astype(np.float32))
+        places[index], made_places[index] = described[-1][inverse, 0], place(theirs)
+    made[:, :count] = made_places.T
+    return Tables(np.concatenate(described), codes, made), places, made_places
 
 
 def _denoised(values: Floats, distinct: Floats, counts: Integers, reach: float) -> Floats:
@@ -105,7 +122,7 @@ def _place(distinct: Floats, middles: Floats, values: Floats) -> Floats:
 
 
 @kernel
-def _grow(real: Floats, made: Floats, order: Integers, made_order: Integers, rng: np.random.Generator) -> Integers:
+def _grow(real: Singles, made: Singles, order: Integers, made_order: Integers, rng: np.random.Generator) -> Integers:
     """Sorts both orders by leaf, and returns where each leaf starts and ends in each."""
     leaves = np.empty((len(order), 4), np.int64)
     count = 0
@@ -125,104 +142,27 @@ def _grow(real: Floats, made: Floats, order: Integers, made_order: Integers, rng
 
 
 @kernel
-def _choose_cut(real: Floats, rows: Integers, rng: np.random.Generator) -> tuple[int, float]:
+def _choose_cut(real: Singles, rows: Integers, rng: np.random.Generator) -> tuple[int, float]:
     """A feature and a place halfway between two random rows. The feature is -1 if the rows are all identical."""
     for _ in range(SPLIT_TRIES):
         feature = int(rng.random() * len(real))
         one = real[feature, rows[int(rng.random() * len(rows))]]
         another = real[feature, rows[int(rng.random() * len(rows))]]
         if one != another:
-            return feature, (one + another) / 2
+            return feature, (np.float64(one) + another) / 2
     for row in rows:
         for feature in range(len(real)):
             if real[feature, row] != real[feature, rows[0]]:
-                return feature, (real[feature, row] + real[feature, rows[0]]) / 2
+                return feature, (np.float64(real[feature, row]) + real[feature, rows[0]]) / 2
     return -1, 0.0
 
 
 @kernel
-def _partition(rows: Integers, values: Floats, cut: float) -> int:
+def _partition(rows: Integers, values: Singles, cut: float) -> int:
+    """With no branch, which would be mispredicted half the time."""
     below = 0
     for place in range(len(rows)):
-        if values[rows[place]] < cut:
-            rows[below], rows[place] = rows[place], rows[below]
-            below += 1
+        row = rows[place]
+        rows[place], rows[below] = rows[below], row
+        below += values[row] < cut
     return below
-
-
-@kernel
-def _compare(
-    order: Integers,
-    cells: Floats,
-    real: Floats,
-    made: Floats,
-    subjects: Integers,
-    best: Floats,
-    nearest: Floats,
-    owners: Integers,
-    leaves: Integers,
-) -> None:
-    """Lowers the chances in `best` and `nearest`. `real`, `made` and `subjects` are in the tree's order."""
-    chances, changes, fine = np.empty((3, max(17 * LEAF, (leaves[:, 3] - leaves[:, 2]).max())))
-    for start, end, made_start, made_end in leaves:
-        # Only a leaf of identical rows is larger than LEAF, and a part of it stands for the whole.
-        made_stop = made_end if end - start <= LEAF else min(made_end, made_start + LEAF)
-        for place in range(start, end):
-            row, own = order[place], subjects[place]
-            _score(cells[row], made, made_start, made_stop, chances, changes, fine)
-            for other in range(made_stop - made_start):
-                for kind in range(ANY if changes[other] > 1 else int(changes[other]), KINDS):
-                    if kind != ONE_CHANGED_FINE or fine[other] <= 1:
-                        best[row, kind] = min(best[row, kind], chances[other])
-            first, last = _enough_others(subjects, own, start, min(end, start + LEAF))
-            _score(cells[row], real, first, last, chances, changes, fine)
-            for other in range(last - first):
-                for kind in range(ANY if changes[other] > 1 else int(changes[other]), KINDS):
-                    closer = chances[other] < nearest[row, kind, -1] and subjects[first + other] != own
-                    if closer and (kind != ONE_CHANGED_FINE or fine[other] <= 1):
-                        _insert(nearest[row, kind], owners[row, kind], chances[other], subjects[first + other])
-
-
-@kernel
-def _enough_others(subjects: Integers, own: int, first: int, last: int) -> tuple[int, int]:
-    """Widens a leaf that is small, or mostly one subject's, into the leaves beside it."""
-    others = 0
-    for place in range(first, last):
-        others += subjects[place] != own
-    while others < FEWEST_OTHERS and last - first < min(len(subjects), 16 * LEAF):
-        if first > 0:
-            first -= 1
-            others += subjects[first] != own
-        if last < len(subjects):
-            others += subjects[last] != own
-            last += 1
-    return first, last
-
-
-@kernel
-def _score(cells: Floats, rows: Floats, start: int, end: int, chances: Floats, changes: Floats, fine: Floats) -> None:
-    """Writes the chance and the number of changed cells, at each tolerance, of each row from `start` to `end`."""
-    chances[: end - start] = CERTAIN
-    changes[: end - start] = 0
-    fine[: end - start] = 0
-    for feature in range(len(cells)):
-        place, share, low, high = cells[feature, 0], cells[feature, 1], cells[feature, 2], cells[feature, 3]
-        fine_low, fine_high = cells[feature, 4], cells[feature, 5]
-        others = rows[feature, start:end]
-        for other in range(len(others)):
-            chances[other] *= min(share + 2 * abs(others[other] - place), 1.0)
-            changes[other] += (others[other] < low) | (others[other] > high)
-            fine[other] += (others[other] < fine_low) | (others[other] > fine_high)
-
-
-@kernel
-def _insert(chances: Floats, owners: Integers, chance: float, owner: int) -> None:
-    """Keeps `chances` sorted, with one entry for each subject."""
-    slot = 0
-    while slot < len(owners) - 1 and owners[slot] != owner:
-        slot += 1
-    if chance < chances[slot]:
-        while slot and chances[slot - 1] > chance:
-            chances[slot], owners[slot] = chances[slot - 1], owners[slot - 1]
-            slot -= 1
-        chances[slot], owners[slot] = chance, owner

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.stats import binom, rankdata
 
 from xgen_core.metrics.estimates import Estimate, Flags, area_under_curve, auc_estimate, proportion
-from xgen_core.metrics.matches import ANY, Matches
+from xgen_core.metrics.leaf_matches import ANY
+from xgen_core.metrics.matches import Matches
 from xgen_core.metrics.rows import Population
 from xgen_core.tables.encoded import Floats
 

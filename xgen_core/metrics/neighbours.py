@@ -34,8 +34,11 @@ class Gower:
         return cls(np.nan_to_num(low), np.where(scaled, high - low, 1.0))
 
     def points(self, rows: Encoded) -> Points:
-        scaled = (rows.values - self.origin[:, None]) / self.span[:, None]
-        return np.nan_to_num(scaled.astype(np.float32), nan=-FAR, posinf=FAR, neginf=-2 * FAR, copy=False)
+        points = np.empty(rows.values.shape, np.float32)
+        for scaled, values, origin, span in zip(points, rows.values, self.origin, self.span, strict=True):
+            scaled[:] = (values - origin) / span
+            np.nan_to_num(scaled, nan=-FAR, posinf=FAR, neginf=-2 * FAR, copy=False)
+        return points
 
     def nearest(
         self, queries: Encoded, reference: Encoded, *, other_subjects: bool = False, n_jobs: int | None = None
