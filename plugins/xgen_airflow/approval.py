@@ -9,7 +9,7 @@ from airflow.sdk.definitions.param import ParamsDict
 from airflow.sdk.exceptions import TaskAwaitingInput
 
 from xgen_airflow.assignees import assignees
-from xgen_airflow.faults import fail
+from xgen_airflow.faults import discreetly, fail
 from xgen_airflow.links import ReleaseLink, report_path
 from xgen_airflow.notices import Notice, tell
 from xgen_airflow.tasks import in_run
@@ -17,10 +17,11 @@ from xgen_core.cli.outcomes import SHORT_DIGEST
 from xgen_core.errors import Refused
 from xgen_core.release.approvals import accept_exposure, decide
 from xgen_core.release.history import Entry, State, find_entry
-from xgen_core.release.ledger import now
-from xgen_core.release.policy import not_among
+from xgen_core.release.ledger import Ledger, Offered, now
+from xgen_core.release.policy import not_among, policy_for
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
+from xgen_core.release.store import synced
 from xgen_core.report.scorecard import scorecard_markdown
 
 
@@ -59,8 +60,10 @@ class Form(HITLOperator):
         if "error" in event or not event.get("responded_by_user"):
             fail(f"{self.spec.name}: nobody answered in time, so nothing is published. Start a new run.")
         user = event["responded_by_user"]["name"]
-        if not in_run(self.spec, context, lambda run: self._record(run, user, event)):
+        reason = str((event["params_input"] or {}).get("reason") or "")
+        if discreetly(lambda: self._record_rejection(context, event["chosen_options"], user, reason)):
             fail(f"{self.spec.name}: rejected by {user}. Nothing is published.")
+        in_run(self.spec, context, lambda run: self._record_assent(run, event["chosen_options"], user, reason))
         print(f"Recorded from {user}: {event['chosen_options'][0]}")
 
     def who_may_answer(self, entry: Entry, run: Run) -> list[str]:
@@ -100,17 +103,19 @@ class Form(HITLOperator):
         self.params = ParamsDict({"reason": reason})
         return Notice(self.event, self.spec.name, candidate.digest, names)
 
-    def _record(self, run: Run, user: str, event: dict[str, Any]) -> bool:
+    def _record_rejection(self, context: Context, chosen: list[str], user: str, reason: str) -> bool:
+        """For the candidate that the form showed. The run isn't opened, which an edited spec or policy would refuse."""
+        with synced(self.spec, context["dag_run"].run_id):
+            shown = [it.digest for it in Ledger(self.spec).of(Offered) if chosen == options_for(it.digest)[1:]]
+            if shown:
+                decide(self.spec, shown[0], approve=False, by=user, via="airflow", reason=reason)
+        return bool(shown)
+
+    def _record_assent(self, run: Run, chosen: list[str], user: str, reason: str) -> None:
         digest = run.candidate().digest
-        yes, no = options_for(digest, self.verb)
-        if event["chosen_options"] not in ([yes], [no]):
+        if chosen != options_for(digest, self.verb)[:1]:
             raise Refused(f"{self.spec.name}: the form showed an earlier candidate. Start a new run.")
-        reason = str((event["params_input"] or {}).get("reason") or "")
-        if event["chosen_options"] == [no]:
-            decide(self.spec, digest, approve=False, by=user, via="airflow", reason=reason, run_id=run.id)
-            return False
         self.agree(run, digest, user, reason)
-        return True
 
 
 class Approve(Form):
@@ -141,7 +146,7 @@ class AcceptExposure(Form):
     settled_in = ("awaiting_approval", "approved", "published")
 
     def who_may_answer(self, entry: Entry, run: Run) -> list[str]:
-        if names := not_among(self.spec.approval.exposure_approvers, [run.triggered_by or ""]):
+        if names := not_among(policy_for(self.spec).exposure_approvers(self.spec), [run.triggered_by or ""]):
             return names
         raise self.too_few_left(run)
 

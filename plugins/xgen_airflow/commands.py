@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from xgen_core.cli.terminal import note, say
-from xgen_core.errors import InputError
+from xgen_core.errors import InputError, XgenError
 
 
 def demo() -> None:
@@ -46,14 +46,16 @@ def up(
 
 
 def _named_approvers(project: Path) -> list[str]:
+    from xgen_core.release.policy import policy_for
     from xgen_core.release.spec import load_spec, spec_paths
 
     approvers: list[str] = []
     for path in spec_paths(project):
         try:
-            approval = load_spec(path).approval
-            approvers += [*approval.approvers, *approval.exposure_approvers]
-        except InputError as error:
+            spec = load_spec(path)
+            approvers += [*spec.approval.approvers, *spec.approval.exposure_approvers]
+            approvers += policy_for(spec).exposure_approvers(spec)
+        except XgenError as error:
             note(f"Left out until it is fixed: {error}")
     return approvers
 

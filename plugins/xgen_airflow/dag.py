@@ -54,10 +54,9 @@ def approval_task_ids(spec: Spec) -> list[str]:
 
 
 def _forms(spec: Spec, notify: Sequence[BaseNotifier]) -> list[Form]:
-    forms: list[Form] = []
-    if spec.approval.exposure_approvers:
-        forms.append(AcceptExposure(task_id="accept_exposure", spec=spec, notify=notify))
-    return [*forms, *(Approve(task_id=task_id, spec=spec, notify=notify) for task_id in approval_task_ids(spec))]
+    """The first is always there: the policy can name exposure approvers, and only a worker is sure to see it."""
+    approvals = [Approve(task_id=task_id, spec=spec, notify=notify) for task_id in approval_task_ids(spec)]
+    return [AcceptExposure(task_id="accept_exposure", spec=spec, notify=notify), *approvals]
 
 
 def _schedule(spec: Spec) -> Any:

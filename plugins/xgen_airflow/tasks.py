@@ -8,6 +8,7 @@ from airflow.sdk import Asset, BaseNotifier, BaseOperator, Context
 from airflow.sdk.configuration import conf
 from airflow.sdk.exceptions import AirflowSkipException
 
+from xgen_airflow.bundles import require_lasting_places
 from xgen_airflow.connections import engine_for
 from xgen_airflow.faults import discreetly, fail
 from xgen_airflow.links import ReleaseLink
@@ -26,6 +27,7 @@ def in_run(spec: Spec, context: Context, work: Callable[[Run], T]) -> T:
     """Do a task's work on its run. Nothing is read from the run's parameters, so they can change nothing."""
 
     def synced_work() -> T:
+        require_lasting_places(spec)
         with synced(spec, context["dag_run"].run_id):
             return work(open_run(spec, context))
 
@@ -117,13 +119,8 @@ class Check(Stage):
     def execute(self, context: Context) -> None:
         entry = in_run(self.spec, context, self._check)
         if entry.state == "blocked":
-            fix = "The scorecard above says what to try."
-        elif entry.state == "awaiting_exposure_approval" and not self.spec.approval.exposure_approvers:
-            fix = "To ask for its exposure to be accepted, name someone under approval.exposure_approvers."
-        else:
-            return
-        tell(self.notify, Notice("blocked", self.spec.name, entry.digest), context)
-        fail(f"{self.spec.name}: the gate blocked this candidate. {fix}")
+            tell(self.notify, Notice("blocked", self.spec.name, entry.digest), context)
+            fail(f"{self.spec.name}: the gate blocked this candidate. The scorecard above says what to try.")
 
     def _check(self, run: Run) -> Entry:
         from xgen_core.release.stages.check import check

@@ -113,7 +113,8 @@ def test_each_sound_spec_is_a_dag_and_each_broken_one_an_import_error(tmp_path, 
             "table_wards.prepare",
             "table_zlog.sample",
         ],
-        "approve": ["check"],
+        "accept_exposure": ["check"],
+        "approve": ["accept_exposure"],
         "publish": ["approve"],
     }
 

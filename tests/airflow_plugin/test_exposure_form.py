@@ -1,11 +1,14 @@
 """The forms' own logic, on a real store. tests/cluster runs them on a scheduler."""
 
+from xgen_airflow.commands import _named_approvers
+
 from tests.release.conftest import start_project
-from tests.release.test_policy import failing
+from tests.release.test_policy import failing, set_policy
+from xgen_core.release.history import find_entry
 from xgen_core.release.ledger import Ledger, Offered
 
 STEPS = """
-import json
+import json, os
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -31,29 +34,46 @@ def ask(form):
         return str(error)
     return notice and [notice.event, *notice.approvers]
 
-def accept(user):
-    event = {"chosen_options": exposure.options[:1], "params_input": {"reason": "Worth it"}}
+def answer(form, user, option=0):
+    event = {"chosen_options": [form.options[option]], "params_input": {"reason": "Worth it"}}
     try:
-        exposure.execute_complete(context, event | {"responded_by_user": {"name": user}})
+        form.execute_complete(context, event | {"responded_by_user": {"name": user}})
     except AirflowFailException as error:
         return str(error)
 
-print(json.dumps([ask(approve), ask(exposure), accept("ann"), accept("dpo"), ask(exposure), ask(approve)]))
+seen = [ask(approve), ask(exposure), answer(exposure, "ann"), answer(exposure, "dpo"), ask(exposure), ask(approve)]
+
+text = spec.path.read_text()
+spec.path.write_text(text + "gate: {dcr: {min: 0.91}}")
+approve.spec = load_spec(spec.path)
+seen += [answer(approve, "ann"), answer(approve, "ann", option=1)]
+spec.path.write_text(text)
+
+os.environ["AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_STORAGE_PATH"] = str(spec.project.parent)
+seen.append(ask(approve))
+os.environ["XGEN_STORE"] = "/var/lib/xgen"
+print(json.dumps([*seen, ask(approve)]))
 """
 
 
-def test_exposure_is_accepted_by_name_before_anyone_is_asked_to_approve(tmp_path, in_new_process, monkeypatch):
+def test_the_policys_exposure_approver_is_asked_first_and_a_late_rejection_holds(tmp_path, in_new_process, monkeypatch):
     monkeypatch.delenv("XGEN_STORE", raising=False)
     project = start_project(tmp_path)
-    spec = project.spec({"engine": "ar"}, approval={"approvers": ["ann"], "exposure_approvers": ["dpo", "tom"]})
+    spec = project.spec({"engine": "ar"}, approval={"approvers": ["ann"]})
+    set_policy(project, approval={"exposure_approvers": ["dpo", "tom"]})
+    assert _named_approvers(tmp_path) == ["ann", "dpo", "tom"]
     digest = failing(spec, project.check(spec), "exposure_membership")
     [offer] = Ledger(spec).of(Offered, digest)
     Ledger(spec).append(offer.model_copy(update={"run_id": "second"}))
 
-    (too_early, asked, by_approver, by_dpo, asked_again, then), _ = in_new_process(STEPS)
+    (too_early, asked, by_approver, by_dpo, asked_again, then, void, rejected, *in_bundle), _ = in_new_process(STEPS)
 
     assert "past the limit on exposure" in too_early
     assert asked == ["exposure", "dpo"]
     assert 'doesn\'t name "ann"' in by_approver
     assert (by_dpo, asked_again) == (None, None)
     assert then == ["waiting", "ann"]
+    assert "changed after this run started" in void
+    assert "rejected by ann" in rejected
+    assert find_entry(spec, digest).state == "rejected"
+    assert [refusal.partition(": /")[0] for refusal in in_bundle] == ["XGEN_STORE", "people.yaml: publish.to"]

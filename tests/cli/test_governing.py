@@ -108,6 +108,7 @@ def test_a_ledger_with_its_hashes_made_again_is_caught(waiting, received, edit):
     spec = load_spec(waiting)
     ledger = Ledger(spec)
     ledger.path.unlink()
+    ledger.path.with_name("head.json").unlink()
     Ledger(spec).append(*edit(ledger.events))
     for command in ("ledger", "approve"):
         assert "edited, reordered or shortened" in xgen(command, waiting, expect=3).err
@@ -132,4 +133,6 @@ def test_a_withdrawal_stands_and_is_not_undone_by_a_rerun(waiting, received, mon
     *before, _ = path.read_text().splitlines(keepends=True)
     assert len(before) == 4
     path.write_text("".join(before))
+    assert "was cut or rewritten" in xgen("list", waiting, expect=3).err
+    path.with_name("head.json").unlink()
     assert "lacks the withdrawal" in xgen("run", waiting, "--approve", expect=3).err

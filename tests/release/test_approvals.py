@@ -7,6 +7,7 @@ from xgen_core.release import history as history_module
 from xgen_core.release.approvals import decide
 from xgen_core.release.history import find_candidate, history
 from xgen_core.release.ledger import Ledger, now
+from xgen_core.release.spec import load_spec
 from xgen_core.release.stages.publish import publish, publish_candidate
 from xgen_core.release.verify import verify
 
@@ -125,3 +126,55 @@ def test_finding_a_candidate(waiting):
     assert find_candidate(spec, None).digest == find_candidate(spec, digest[:6].upper()).digest == digest
     with pytest.raises(InputError, match="no candidate starts"):
         find_candidate(spec, "xyz")
+
+
+@pytest.mark.parametrize("kept", [3, 2, 0, None])
+def test_a_rejection_cannot_be_cut_from_the_ledger_unseen(waiting, kept):
+    _, spec, _, digest = waiting()
+    decide(spec, digest, approve=True, by="ann", via="cli")
+    decide(spec, digest, approve=False, by="bob", via="cli")
+    path = Ledger(spec).path
+    whole = path.read_text()
+    path.write_text("".join(whole.splitlines(keepends=True)[:kept]))
+    if kept is None:
+        path.unlink()
+    for attempt in (lambda: history(spec), lambda: publish_candidate(spec, digest)):
+        with pytest.raises(Refused, match="had reached line 4"):
+            attempt()
+    path.write_text(whole)
+    assert history(spec)[0].state == "rejected"
+
+
+def test_a_crash_before_the_head_is_recorded_loses_nothing(waiting):
+    _, spec, _, digest = waiting()
+    head = Ledger(spec).path.with_name("head.json")
+    before = head.read_bytes()
+    decide(spec, digest, approve=False, by="bob", via="cli")
+    head.write_bytes(before)
+    assert history(spec)[0].state == "rejected"
+
+
+@pytest.mark.parametrize("change", ["another spec", "other approvers", "a broken policy"])
+def test_a_rejection_outlasts_what_kept_the_candidate_back(waiting, change):
+    project, spec, _, digest = waiting(**NAMED)
+    text, policy = project.path.read_text(), project.folder / ".xgen" / "store" / "policy.yaml"
+    if change == "a broken policy":
+        policy.write_text("min_count: [")
+    else:
+        spec = project.spec(approval=NAMED if change == "another spec" else {"approvers": ["cat"]})
+        with pytest.raises(Refused, match="doesn't name"):
+            decide(spec, digest, approve=False, by="eve", via="airflow")
+    for _ in range(2):
+        decide(spec, digest, approve=False, by="ann", via="airflow")
+    project.path.write_text(text)
+    policy.unlink(missing_ok=True)
+    [entry] = history(load_spec(project.path))
+    assert (entry.state, len(entry.decisions)) == ("rejected", 1)
+
+
+def test_rejecting_a_version_points_to_withdrawal(waiting):
+    _, spec, run, digest = waiting()
+    decide(spec, digest, approve=True, by="ann", via="cli")
+    publish(spec, run)
+    with pytest.raises(Refused, match="xgen withdraw"):
+        decide(spec, digest, approve=False, by="bob", via="cli")

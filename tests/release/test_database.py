@@ -99,10 +99,13 @@ def test_what_others_made_is_never_replaced(warehouse):
     warehouse.swap("v0001-a", warehouse.family(1))
     with pytest.raises(InputError, match="didn't make it"):
         warehouse.swap("v0002-b", warehouse.family(2), release="another")
-    warehouse.sql("CREATE VIEW mine AS SELECT * FROM a")
-    with pytest.raises(InputError, match="a view or a foreign key depends"):
-        warehouse.swap("v0002-b", warehouse.family(2))
-    warehouse.sql("DROP VIEW mine; DROP TABLE b; CREATE TABLE b AS SELECT 7")
+    warehouse.sql("CREATE TABLE mine (id bigint REFERENCES a ON DELETE CASCADE); INSERT INTO mine VALUES (1)")
+    for also in ("SELECT", "CREATE VIEW seen AS SELECT * FROM a"):
+        warehouse.sql(also)
+        with pytest.raises(InputError, match="foreign key"):
+            warehouse.swap("v0002-b", warehouse.family(2))
+    assert warehouse.sql("SELECT * FROM mine") == [(1,)]
+    warehouse.sql("DROP VIEW seen; DROP TABLE mine, b; CREATE TABLE b AS SELECT 7")
     with pytest.raises(InputError, match="didn't make it"):
         warehouse.swap("v0002-b", warehouse.family(2))
     warehouse.swap(None, {}, withdrawn=["v0001-a"])
@@ -125,3 +128,31 @@ def test_a_dropped_connection_leaves_the_old_tables(warehouse, monkeypatch, step
     assert (warehouse.tables(), warehouse.sql("SELECT * FROM a, b")) == (["a", "b"], [(1, 1, 1)])
     warehouse.swap("v0002-b", warehouse.family(2))
     assert warehouse.sql("SELECT * FROM a, b") == [(2, 2, 1)]
+
+
+def test_a_view_follows_the_versions_and_keeps_no_withdrawn_row(warehouse):
+    warehouse.swap("v0001-a", warehouse.family(1))
+    warehouse.sql("CREATE VIEW mine AS SELECT id FROM a JOIN b ON id = person")
+    warehouse.swap("v0002-b", warehouse.family(2))
+    assert (warehouse.sql("SELECT * FROM mine"), warehouse.tables()) == ([(2,)], ["a", "b"])
+    with pytest.raises(InputError, match="other tables, columns or keys"):
+        warehouse.swap("v0003-c", warehouse.family(3) | {"a": warehouse.file({"id": [3], "new": [0]}, ("id",))})
+    warehouse.swap(None, {}, withdrawn=["v0001-a", "v0002-b"])
+    assert warehouse.sql("SELECT * FROM a") == warehouse.sql("SELECT * FROM b") == []
+    warehouse.swap("v0003-c", warehouse.family(3), withdrawn=["v0001-a", "v0002-b"])
+    assert warehouse.sql("SELECT * FROM mine") == [(3,)]
+
+
+def test_a_new_version_changes_nobodys_access(warehouse):
+    reader = f"R %{warehouse.schema}"
+    warehouse.swap("v0001-a", warehouse.family(1))
+    warehouse.sql(
+        f'CREATE ROLE "{reader}"; GRANT SELECT ON a TO "{reader}"; GRANT SELECT (n) ON b TO "{reader}"; '
+        f"ALTER DEFAULT PRIVILEGES IN SCHEMA {warehouse.schema} GRANT SELECT ON TABLES TO PUBLIC"
+    )
+    warehouse.swap("v0002-b", warehouse.family(2))
+    asked = (f"has_column_privilege('{reader}', {it}, 'SELECT')" for it in ("'a', 'id'", "'b', 'n'", "'b', 'person'"))
+    assert warehouse.sql(f"SELECT {', '.join(asked)}") == [(True, True, False)]
+    warehouse.sql("ALTER TABLE a ENABLE ROW LEVEL SECURITY")
+    warehouse.swap("v0003-c", warehouse.family(3))
+    assert warehouse.sql("SELECT relrowsecurity, id FROM pg_class, a WHERE oid = 'a'::regclass") == [(True, 3)]

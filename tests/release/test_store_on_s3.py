@@ -3,14 +3,18 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from botocore.exceptions import ClientError
 
 from xgen_core.errors import InputError, Refused
 from xgen_core.release import lease, retention
+from xgen_core.release.approvals import decide
+from xgen_core.release.candidate import Candidate
 from xgen_core.release.files import write_private
 from xgen_core.release.ledger import Judged, Ledger
 from xgen_core.release.mirror import Mirror
 from xgen_core.release.run import Run
 from xgen_core.release.s3 import S3Url
+from xgen_core.release.stages.publish import publish
 from xgen_core.release.store import Store, synced
 
 RELEASE = "releases/people"
@@ -90,3 +94,88 @@ def test_bad_places_are_named(url, project, monkeypatch):
         with pytest.raises(InputError, match=cause) as caught:
             Store(project.folder).secret()
         assert "hunter2" not in str(caught.value)
+
+
+@pytest.fixture
+def moved(waiting, s3_url, monkeypatch):
+    """A waiting candidate, whose store was moved to S3."""
+    _, spec, run, digest = waiting()
+    url = S3Url.parse(s3_url)
+    for path in run.store.root.rglob("[!.]*"):
+        if path.is_file():
+            (url / path.relative_to(run.store.root).as_posix()).write(path.read_bytes())
+    monkeypatch.setenv("XGEN_STORE", s3_url)
+    return spec, url, digest
+
+
+def test_a_task_neither_lists_nor_fetches_other_candidates(moved, monkeypatch):
+    spec, url, digest = moved
+    for part in ("candidates/other/public/people.parquet", "withdrawn/v0000-other/notes", "runs/other/start.json"):
+        (url / RELEASE / part).write(b"old")
+    seen, listing = set(), S3Url.listing
+
+    def watched(*arguments, **options):
+        found = listing(*arguments, **options)
+        seen.update(f"{arguments[0]}/{name}" for name in found)
+        return found
+
+    monkeypatch.setattr(S3Url, "listing", watched)
+    with synced(spec, "first"):
+        candidate = Run.open(spec, "first").candidate()
+        assert candidate.verdict.passed
+        assert not list(Store(spec.project).root.rglob("*.parquet"))
+        decide(spec, digest, approve=True, by="ann", via="cli")
+    assert seen and not [name for name in seen if "other" in name]
+    with synced(spec, "first"):
+        assert (publish(spec, Run.open(spec, "first")).path / "people.parquet").exists()
+    assert not [name for name in seen if "candidates/other" in name]
+    assert candidate.report_path.read_bytes().lower().startswith(b"<!doctype")
+    assert (url / RELEASE / "candidates/other/public/people.parquet").read_bytes() == b"old"
+
+
+def test_an_edit_on_s3_is_seen_by_a_process_that_has_a_copy(moved):
+    spec, url, digest = moved
+    decide(spec, digest, approve=True, by="ann", via="cli")
+    (url / RELEASE / "candidates" / digest / "public/people.csv").write(b"other")
+    assert not Candidate.of(spec, digest).is_intact()
+    ledger = url / RELEASE / "ledger.jsonl"
+    ledger.write(b"".join(ledger.read_bytes().splitlines(keepends=True)[:-1]))
+    with pytest.raises(Refused, match=f"{ledger}: was cut"):
+        Ledger(spec)
+
+
+def test_a_lapsed_candidates_data_goes_and_its_report_stays(moved, monkeypatch):
+    spec, url, _ = moved
+    retention.sweep(spec)
+    assert url.glob("*/public/people.parquet")
+    monkeypatch.setattr(retention, "RETENTION", timedelta(days=-8))
+    retention.sweep(spec)
+    assert (len(url.glob("*/public/*")), len(url.glob("*/report.html"))) == (0, 1)
+
+
+def test_a_conflict_on_a_conditional_write_is_tried_again(url):
+    """AWS answers 409 when two requests meet, which moto never does."""
+    conflicts = [ClientError({"Error": {"Code": "ConditionalRequestConflict"}}, "PutObject")]
+
+    def meet(**_):
+        if conflicts:
+            raise conflicts.pop()
+
+    with lease.Lease(url / "lock") as held, url._client() as client:
+        client.meta.events.register("before-call.s3.PutObject", meet)
+        held.confirm()
+        client.meta.events.unregister("before-call.s3.PutObject", meet)
+    assert not conflicts
+
+
+def test_a_listing_has_every_page(url):
+    def two_a_page(params, **_):
+        params["MaxKeys"] = 2
+
+    for name in "abcde":
+        (url / name).write(b"")
+    with url._client() as client:
+        client.meta.events.register("provide-client-params.s3.ListObjectsV2", two_a_page)
+        found = list(url.listing(deep=False))
+        client.meta.events.unregister("provide-client-params.s3.ListObjectsV2", two_a_page)
+    assert found == list("abcde")

@@ -4,6 +4,7 @@ import shutil
 import pytest
 import sqlalchemy as sa
 
+from tests.cli.support import xgen
 from xgen_core.errors import InputError, Refused
 from xgen_core.release import retention
 from xgen_core.release.approvals import decide
@@ -34,7 +35,7 @@ def test_latest_and_the_tables_go_back_wherever_the_spec_points_now(project, s3_
         with pytest.raises(InputError, match="recorded but unfinished"):
             withdraw(spec, None, by="ann", reason="a complaint")
     assert (state(), second.path.listing()) == ((first.path.name, 1200), {})
-    event = withdraw(spec, None, by="bob", reason="again")
+    [event] = withdraw(spec, None, by="bob", reason="again")
     assert (event.version, event.by, event.reason) == (second.path.name, "ann", "a complaint")
     assert (state(), Ledger(spec).of(Withdrawn)) == ((first.path.name, 1000), [event])
 
@@ -74,3 +75,17 @@ def test_an_edited_suite_does_not_bring_withdrawn_rows_back(project):
     with pytest.raises(Refused, match="same rows as v0001"):
         run(130)
     assert list(spec.destination.iterdir()) == []
+
+
+def test_versions_with_the_same_rows_go_together_and_a_shared_table_is_named(project):
+    spec = project.spec(tables={it: {"source": {"path": f"{it}.csv"}, "engine": "ar"} for it in ("people", "staff")})
+    names = []
+    for seed in (1, 2, 1):
+        project.save(project.people(seed=seed), "staff")
+        names.append(run_release(spec, approve=lambda candidate: True).path.name)
+    for _ in range(2):
+        answer = xgen("withdraw", spec.path, names[2], "--reason", "a complaint", "--json").json
+        assert sorted(path.name for path in spec.destination.iterdir()) == ["latest", names[1]]
+        assert (answer["also_withdrawn"], answer["latest"]) == ([names[0]], names[1])
+        assert answer["tables_still_published"] == {"people": [names[1]]}
+    assert len(Ledger(spec).of(Withdrawn)) == 2

@@ -44,7 +44,7 @@ def reject(
     reason: ReasonOption = "",
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Reject a waiting candidate, so that it can never be published."""
+    """Reject an unpublished candidate, so that it can never be published."""
     spec, candidate = _decide(spec_path, digest, approve=False, reason=reason)
     announce(spec, "rejected", candidate, None, as_json=as_json)
 

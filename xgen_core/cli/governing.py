@@ -86,7 +86,7 @@ def withdraw(
     ] = None,
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Take a published version back from every destination."""
+    """Take a published version, and any other with the same rows, back from every destination."""
     from xgen_core.release import withdrawal
     from xgen_core.release.ledger import Ledger
     from xgen_core.release.pipeline import local_user
@@ -95,16 +95,22 @@ def withdraw(
 
     spec = load_spec(spec_path)
     with synced(spec):
-        event = withdrawal.withdraw(spec, version, by=local_user(), reason=reason)
+        event, *twins = withdrawal.withdraw(spec, version, by=local_user(), reason=reason)
         book = Ledger(spec)
     latest = current.manifest.version if (current := book.current()) else None
-    untold = _notify(spec, event)
+    shared = withdrawal.tables_still_published(book, event.digest)
+    untold = sorted({name for each in (event, *twins) for name in _notify(spec, each)})
     if as_json:
-        answer = {"status": "withdrawn", "version": event.version, "digest": event.digest}
-        terminal.say_json(answer | {"latest": latest, "not_notified": untold})
-    else:
-        terminal.say(f"Withdrawn: {event.version}")
-        terminal.say(f"The latest version is now {latest}." if latest else "No version is left.")
+        answer = {"status": "withdrawn", "version": event.version, "digest": event.digest, "latest": latest}
+        others = {"also_withdrawn": [twin.version for twin in twins], "tables_still_published": shared}
+        terminal.say_json(answer | others | {"not_notified": untold})
+        return
+    terminal.say(f"Withdrawn: {event.version}")
+    for twin in twins:
+        terminal.say(f"Withdrawn: {twin.version}, which has the same rows")
+    for table, versions in shared.items():
+        terminal.say(f"The table {table} is the same in {', '.join(versions)}. If it is the cause, withdraw those too.")
+    terminal.say(f"The latest version is now {latest}." if latest else "No version is left.")
 
 
 def _notify(spec: "Spec", event: "Withdrawn") -> list[str]:

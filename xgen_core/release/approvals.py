@@ -3,7 +3,7 @@
 from xgen_core.errors import Refused
 from xgen_core.release.candidate import Candidate
 from xgen_core.release.history import WAITING, Standing
-from xgen_core.release.ledger import Decision, ExposureAccepted, Offered
+from xgen_core.release.ledger import Decision, ExposureAccepted, Offered, Published
 from xgen_core.release.manifest import Via, person
 from xgen_core.release.policy import enforce_policy, not_among, policy_for
 from xgen_core.release.spec import Spec
@@ -17,30 +17,57 @@ def decide(
 
     `run_id` is the run in which the person answered. Without it, the run that last offered the candidate is meant.
     """
+    if not by.strip():
+        raise Refused("a decision needs the name of the person who made it.")
+    if via != "airflow":
+        require_no_approvers(spec)
     with Store(spec.project).lock(spec.name):
-        # A rejection releases nothing, so a spec that goes under the policy is no cause to lose one.
-        policy = enforce_policy(spec) if approve else policy_for(spec)
         standing = Standing(spec)
-        entry = standing.entry(digest)
-        declines_exposure = not approve and via == "airflow" and not not_among([by], policy.exposure_approvers(spec))
-        if not declines_exposure:
-            _require_standing_to_decide(spec, by, via)
-        own = _triggered(standing, digest, by, run_id) or via == "self"
-        if approve and own and spec.approval.approvers:
-            raise Refused(f'"{by}" triggered this run, so can\'t approve it. Ask another approver.')
-        if entry.state == ("published" if approve else "rejected"):
-            return
-        if entry.state not in (*WAITING, "approved") and (approve or entry.state != "expired"):
-            raise entry.refusal()
-        if approve:
-            Candidate.of(spec, digest).contents()
-            if any(person(approval.by) == person(by) for approval in entry.approvals):
-                return
-            if spec.approval.approvers:
-                _require_reason(by, reason)
-        standing.ledger.append(
-            Decision(digest=digest, approve=approve, by=by, via=via, reason=reason, self_approval=approve and own)
-        )
+        own = approve and (_triggered(standing, digest, by, run_id) or via == "self")
+        if _is_new_approval(standing, digest, by, reason, own) if approve else _is_new_rejection(standing, digest, by):
+            standing.ledger.append(
+                Decision(digest=digest, approve=approve, by=by, via=via, reason=reason, self_approval=own)
+            )
+
+
+def _is_new_approval(standing: Standing, digest: str, by: str, reason: str, own: bool) -> bool:
+    spec, named = standing.spec, standing.spec.approval.approvers
+    enforce_policy(spec)
+    if named and not_among([by], named):
+        raise _not_named(spec, by)
+    if named and own:
+        raise Refused(f'"{by}" triggered this run, so can\'t approve it. Ask another approver.')
+    entry = standing.entry(digest)
+    if entry.state == "published":
+        return False
+    if entry.state not in (*WAITING, "approved"):
+        raise entry.refusal()
+    Candidate.of(spec, digest).contents()
+    if any(person(approval.by) == person(by) for approval in entry.approvals):
+        return False
+    if named:
+        _require_reason(by, reason)
+    return True
+
+
+def _is_new_rejection(standing: Standing, digest: str, by: str) -> bool:
+    """Whatever keeps a candidate from publication today may be undone tomorrow, so it is no cause to lose one."""
+    spec, ledger = standing.spec, standing.ledger
+    if not _may_reject(spec, digest, by):
+        raise _not_named(spec, by)
+    if not ledger.of(Offered, digest) or ledger.of(Published, digest):
+        raise standing.entry(digest).refusal()
+    return not ledger.is_rejected(digest)
+
+
+def _may_reject(spec: Spec, digest: str, by: str) -> bool:
+    """Whoever may be asked about it now, or was when it was checked."""
+    if not (spec.approval.approvers and not_among([by], spec.approval.approvers)):
+        return True
+    then = Candidate.of(spec, digest).terms.spec["approval"]
+    if not (then["approvers"] and not_among([by], [*then["approvers"], *then["exposure_approvers"]])):
+        return True
+    return not not_among([by], policy_for(spec).exposure_approvers(spec))
 
 
 def accept_exposure(spec: Spec, digest: str, *, by: str, via: Via, reason: str, run_id: str | None = None) -> None:
@@ -76,13 +103,8 @@ def require_no_approvers(spec: Spec) -> None:
         )
 
 
-def _require_standing_to_decide(spec: Spec, by: str, via: Via) -> None:
-    if not by.strip():
-        raise Refused("a decision needs the name of the person who made it.")
-    if via != "airflow":
-        require_no_approvers(spec)
-    elif spec.approval.approvers and not_among([by], spec.approval.approvers):
-        raise Refused(f'{spec.path.name}: approval.approvers: doesn\'t name "{by}". Ask someone that it names.')
+def _not_named(spec: Spec, by: str) -> Refused:
+    return Refused(f'{spec.path.name}: approval.approvers: doesn\'t name "{by}". Ask someone that it names.')
 
 
 def _triggered(standing: Standing, digest: str, by: str, run_id: str | None) -> bool:

@@ -28,7 +28,7 @@ def hold_ledger(ledger: Ledger, manifests: Iterable[Manifest], keys: Sequence[Ed
         line, event = ledger.following(manifest.ledger_head)
         if not (isinstance(event, Published) and event.manifest.checksum == manifest.checksum):
             raise Refused(
-                f"{ledger.path}: isn't the ledger that {manifest.version} was published under: it was edited, "
+                f"{ledger.place}: isn't the ledger that {manifest.version} was published under: it was edited, "
                 "reordered or shortened, or that version came from another store. Restore the ledger from a backup, "
                 "or move a foreign version away."
             )
@@ -36,14 +36,14 @@ def hold_ledger(ledger: Ledger, manifests: Iterable[Manifest], keys: Sequence[Ed
     for event in ledger.ever_published():
         if not signer(event.manifest, keys):
             raise Refused(
-                f"{ledger.path}: {event.manifest.version} is not signed by a trusted key. "
+                f"{ledger.place}: {event.manifest.version} is not signed by a trusted key. "
                 "Restore the ledger and the public keys, retired ones included, from a backup."
             )
     # No manifest is signed over a withdrawal until the next version, but the store shows that it happened.
     recorded = {event.version for event in ledger.of(Withdrawn)}
-    for kept in ledger.path.parent.glob(f"withdrawn/*/{MANIFEST}"):
+    for kept in (ledger.place.parent / "withdrawn").glob(f"*/{MANIFEST}"):
         if kept.parent.name not in recorded:
-            raise Refused(f"{ledger.path}: lacks the withdrawal of {kept.parent.name}. Restore it from a backup.")
+            raise Refused(f"{ledger.place}: lacks the withdrawal of {kept.parent.name}. Restore it from a backup.")
     return vouched
 
 

@@ -11,11 +11,13 @@ from xgen_core.errors import Refused
 from xgen_core.gate.verdict import Verdict
 from xgen_core.release.files import Record, hash_files, hash_value
 from xgen_core.release.manifest import Contents
+from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec import Spec
 from xgen_core.release.store import Store
 from xgen_core.release.terms import Terms
 from xgen_core.report.context import ReportContext
 
+CANDIDATES = "candidates"
 PUBLIC = "public"
 REPORT = "report.html"
 TERMS = "terms.json"
@@ -51,16 +53,26 @@ def describe(folder: Path) -> Contents:
 
 @dataclass(frozen=True)
 class Candidate:
+    """A store on S3 is asked only for the files that are used."""
+
     digest: str
-    folder: Path
+    project: Path
+    release: str
 
     @classmethod
     def of(cls, spec: Spec, digest: str) -> "Candidate":
-        return cls(digest, Store(spec.project).folder(spec.name) / "candidates" / digest)
+        return cls(digest, spec.project, spec.name)
+
+    @cached_property
+    def folder(self) -> Path:
+        return Store(self.project).fetched(self.release, f"{CANDIDATES}/{self.digest}")
+
+    def file(self, name: str) -> Path:
+        return Store(self.project).fetched(self.release, f"{CANDIDATES}/{self.digest}/{name}")
 
     @cached_property
     def context(self) -> ReportContext:
-        return Evidence.load(self.folder / EVIDENCE).context
+        return Evidence.load(self.file(EVIDENCE)).context
 
     @property
     def verdict(self) -> Verdict:
@@ -68,12 +80,12 @@ class Candidate:
 
     @property
     def terms(self) -> Terms:
-        return Terms.load(self.folder / TERMS)
+        return Terms.load(self.file(TERMS))
 
     @property
-    def report_path(self) -> Path:
-        """The approver's edition."""
-        return self.folder / REPORT
+    def report_path(self) -> Path | S3Url:
+        """Where the store keeps the approver's edition."""
+        return Store(self.project).place_of(self.release) / CANDIDATES / self.digest / REPORT
 
     def contents(self) -> Contents:
         """Hashed afresh, and refused unless they still give this digest."""

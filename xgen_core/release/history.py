@@ -30,7 +30,7 @@ State = Literal[
 WAITING: tuple[State, ...] = ("awaiting_approval", "awaiting_exposure_approval")
 
 _MEANINGS: dict[State, str] = {
-    "published": "is already published. Change the source or the spec for a new version.",
+    "published": "is already published. `xgen withdraw` takes it back; a changed source or spec makes a new version.",
     "withdrawn": "was withdrawn, which is final. Change the source or the spec for a new version.",
     "blocked": "was blocked by the gate. Its report says what to try.",
     "rejected": "was rejected, which is final. Change the source or the spec for a new candidate.",
@@ -112,11 +112,11 @@ class Standing:
         return not_among(self._policy.approval.approvers, (event.by for event in self._approvals(digest)))
 
     def _state(self, offer: Offered) -> State:
+        if self.ledger.is_rejected(offer.digest):
+            return "rejected"
         verdict = self.ledger.last(Judged, offer.digest)
         if not (verdict and (verdict.passed or verdict.only_exposure_failed)):
             return "blocked"
-        if not all(decision.approve for decision in self.ledger.of(Decision, offer.digest)):
-            return "rejected"
         # Its exposure was tested, and its changes were listed, without the version that has come since.
         if self._latest and offer.previous != self._latest.digest:
             return "superseded"

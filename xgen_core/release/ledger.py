@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import AwareDatetime, Field, TypeAdapter
@@ -9,6 +10,7 @@ from pydantic import AwareDatetime, Field, TypeAdapter
 from xgen_core.errors import Refused
 from xgen_core.release.files import Record, hash_value, write_private
 from xgen_core.release.manifest import Manifest, Via, only_exposure
+from xgen_core.release.mirror import HEAD, LEDGER
 from xgen_core.release.spec import Content, Spec
 from xgen_core.release.store import Store
 
@@ -83,19 +85,36 @@ Kind = TypeVar("Kind", bound=Event)
 _EVENT: TypeAdapter[AnyEvent] = TypeAdapter(AnyEvent)
 
 
+class _Head(Record):
+    """How far the ledger has come. A chain of hashes can't show that its own end is missing."""
+
+    lines: int
+    hash: str
+
+
 class Ledger:
     """The events as they stood when read. To append, read it while holding the release's lock."""
 
     def __init__(self, spec: Spec) -> None:
-        self.path = Store(spec.project).folder(spec.name) / "ledger.jsonl"
+        store = Store(spec.project)
+        self.path = store.folder(spec.name) / LEDGER
+        self.place = store.place_of(spec.name) / LEDGER
         self.events: list[Event] = []
         self.heads: list[str] = []
         self._followed_at: dict[str, int] = {}
         self._by_digest: dict[str, list[Event]] = {}
+        # Read first and written last, so that neither a writer at work nor a crash can put it ahead of the ledger.
+        reached = self._recorded_head(self.path.with_name(HEAD))
         self._lines = self.path.read_bytes().splitlines() if self.path.exists() else []
         for number, line in enumerate(self._lines, 1):
             if not self._follows(line):
-                raise Refused(f"{self.path}: line {number} is damaged or out of place. Restore it from a backup.")
+                raise Refused(f"{self.place}: line {number} is damaged or out of place. Restore it from a backup.")
+        if reached and reached.hash not in self.heads:
+            raise Refused(
+                f"{self.place}: was cut or rewritten. It had reached line {reached.lines}, with the hash "
+                f"{reached.hash[:12]}, and a rejection or a withdrawal may be lost. Restore it from a backup. "
+                f"To go on without the lost lines, delete the {HEAD} beside it."
+            )
 
     @property
     def head(self) -> str:
@@ -115,6 +134,9 @@ class Ledger:
 
     def last(self, kind: type[Kind], digest: str | None = None) -> Kind | None:
         return next(reversed(self.of(kind, digest)), None)
+
+    def is_rejected(self, digest: str) -> bool:
+        return not all(decision.approve for decision in self.of(Decision, digest))
 
     def ever_published(self) -> list[Published]:
         """Every version, the oldest first. Withdrawn ones count, because recipients may have kept them."""
@@ -140,6 +162,16 @@ class Ledger:
             self._remember(event, hash_value([self.head, body]))
         # Replacing the file means that neither a crash nor a full disk can leave half an event.
         write_private(self.path, self.to_bytes())
+        _Head(lines=len(self._lines), hash=self.head).save(self.path.with_name(HEAD))
+
+    def _recorded_head(self, path: Path) -> _Head | None:
+        """A store from 0.1.0 has none until its next event."""
+        try:
+            return _Head.model_validate_json(path.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            raise Refused(f"{self.place.parent / HEAD}: is damaged. Restore it from a backup, or delete it.") from None
 
     def _follows(self, line: bytes) -> bool:
         try:

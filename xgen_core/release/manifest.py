@@ -35,6 +35,14 @@ class Contents(Record):
     verdict: dict[str, JsonValue]
     approvals_required: int
 
+    @property
+    def tables(self) -> dict[str, str]:
+        """Each table's name, and the hash of its Parquet file."""
+        return {name.removesuffix(".parquet"): sha for name, sha in self.files.items() if name.endswith(".parquet")}
+
+    def has_rows_of(self, other: "Contents") -> bool:
+        return set(self.tables.values()) == set(other.tables.values())
+
     def compute_digest(self) -> str:
         return hash_value(self.model_dump(mode="json", include=set(Contents.model_fields)))
 

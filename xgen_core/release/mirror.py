@@ -6,7 +6,7 @@ import os
 import tempfile
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,12 +16,14 @@ from uuid import uuid4
 from xgen_core.errors import Refused
 from xgen_core.release.files import claimed, is_abandoned, remove
 from xgen_core.release.lease import Lease
-from xgen_core.release.s3 import S3Url
+from xgen_core.release.s3 import Listed, S3Url
 
 RUNS = "runs"
+LEDGER = "ledger.jsonl"
+HEAD = "head.json"
 
 _PREFIX = "xgen-mirror-"
-_LEDGER = "ledger.jsonl"
+_ATTEMPTS = 50
 _PENDING = ".pending"
 
 
@@ -31,7 +33,7 @@ class _Copy(NamedTuple):
 
 
 class Mirror:
-    """Works on two kinds of folder: a run's, and a release's without its runs."""
+    """Pulls a run's folder whole, but only the top of a release's: the rest grows with history, and is fetched."""
 
     def __init__(self, url: S3Url) -> None:
         self.url = url
@@ -88,9 +90,14 @@ class Mirror:
                         del self._leases[folder]
 
     def pull(self, folder: Path) -> None:
-        with self._busy:
-            while not self._pulled(folder):
-                pass
+        if folder.parent.name == RUNS:
+            self._pull(folder, lambda name: True)
+        else:
+            self._pull(folder, lambda name: "/" not in name, deep=False)
+
+    def fetch(self, folder: Path, part: str) -> None:
+        """Brings one file or subfolder of a release's folder up to date."""
+        self._pull(folder, lambda name: f"{name}/".startswith(f"{part}/"), starting=part)
 
     def push(self, folder: Path) -> None:
         """Uploads what is new here, then deletes what was removed here. What others wrote meanwhile is left alone."""
@@ -102,7 +109,7 @@ class Mirror:
                 if folder.parent.name == RUNS:
                     self._upload_together(folder, changed)
                 elif changed or removed:
-                    self._upload_ledger_last(folder, changed)
+                    self._upload_in_order(folder, changed)
                 for name in removed:
                     (remote / name).delete()
                     del copies[name]
@@ -119,29 +126,32 @@ class Mirror:
                 elif path.name != RUNS:
                     remove(path)
 
-    def _pulled(self, folder: Path) -> bool:
-        """False if an object went between the listing and its download, so that the listing is out of date."""
+    def _pull(self, folder: Path, covers: Callable[[str], bool], *, starting: str = "", deep: bool = True) -> None:
+        with self._busy:
+            for _ in range(_ATTEMPTS):
+                if self._pulled(folder, covers, self.remote(folder).listing(starting, deep=deep)):
+                    return
+        raise Refused(f"{self.remote(folder)}: kept changing while it was read. Run again.")
+
+    def _pulled(self, folder: Path, covers: Callable[[str], bool], listed: dict[str, Listed]) -> bool:
+        """False if an object changed between the listing and its download, so that the listing is out of date."""
         copies, remote = self._copies[folder], self.remote(folder)
-        listed = remote.listing()
         self._cut_short[folder] = cut_short = {}
         for name in listed:
             if name.startswith(f"{_PENDING}/"):
                 if not (marker := (remote / name).read()):
                     return False
                 cut_short[name] = set(json.loads(marker[0])["files"])
-        hidden = set().union(*cut_short.values())
-        wanted = {name: item.etag for name, item in listed.items() if _is_shared(name) and name not in hidden}
-        for name in copies.keys() - wanted.keys():
+        wanted = {name for name in listed if covers(name) and _is_shared(name)}.difference(*cut_short.values())
+        for name in set(filter(covers, copies)) - wanted:
             (folder / name).unlink(missing_ok=True)
             del copies[name]
-        for name, etag in wanted.items():
+        for name in sorted(wanted, key=_write_order):
+            etag = listed[name].etag
             if name not in copies or copies[name].etag != etag:
-                # The ledger must be the listed one: a later one may name candidates that the listing lacks.
-                if not (found := (remote / name).download(folder / name)):
+                if not (remote / name).download(folder / name, etag):
                     return False
-                copies[name] = _Copy(found, _stamp(folder / name))
-                if name == _LEDGER and found != etag:
-                    return False
+                copies[name] = _Copy(etag, _stamp(folder / name))
         return True
 
     def _upload_together(self, folder: Path, names: list[str]) -> None:
@@ -156,17 +166,20 @@ class Mirror:
         for name in markers:
             (remote / name).delete()
 
-    def _upload_ledger_last(self, folder: Path, names: list[str]) -> None:
+    def _upload_in_order(self, folder: Path, names: list[str]) -> None:
         self._leases[folder].confirm()
-        for name in names:
-            if name != _LEDGER:
+        for name in sorted(names, key=_write_order):
+            if name == LEDGER:
+                self._swap_ledger(folder)
+            else:
                 self._upload(folder, name)
-        if _LEDGER in names:
-            # Only over the ledger that was read, so even a holder that lost its lease can't erase a decision.
-            path, before = folder / _LEDGER, self._copies[folder].get(_LEDGER)
-            if not (etag := self.remote(path).swap(path.read_bytes(), before.etag if before else None)):
-                raise Refused(f"{self.remote(path)}: another process changed the ledger meanwhile. Run again.")
-            self._copies[folder][_LEDGER] = _Copy(etag, _stamp(path))
+
+    def _swap_ledger(self, folder: Path) -> None:
+        """Only over the ledger that was read, so even a holder that lost its lease can't erase a decision."""
+        path, before = folder / LEDGER, self._copies[folder].get(LEDGER)
+        if not (etag := self.remote(path).swap(path.read_bytes(), before.etag if before else None)):
+            raise Refused(f"{self.remote(path)}: another process changed the ledger meanwhile. Run again.")
+        self._copies[folder][LEDGER] = _Copy(etag, _stamp(path))
 
     def _upload(self, folder: Path, name: str) -> None:
         stamp = _stamp(folder / name)
@@ -188,6 +201,11 @@ def mirror_of(url: S3Url) -> Mirror:
 @cache
 def _mirror_of(url: S3Url, process: int) -> Mirror:
     return Mirror(url)
+
+
+def _write_order(name: str) -> tuple[bool, bool]:
+    """Nothing comes before what it names: other files, then the ledger, then the record of its head."""
+    return name == HEAD, name == LEDGER
 
 
 def _is_shared(name: str) -> bool:

@@ -8,7 +8,6 @@ from pydantic import Field, StrictBool, ValidationError
 
 from xgen_core.errors import InputError, Refused
 from xgen_core.gate.limits import Limits
-from xgen_core.release.files import write_private
 from xgen_core.release.manifest import person
 from xgen_core.release.spec import People, Spec
 from xgen_core.release.spec_file import read_document
@@ -90,11 +89,8 @@ def policy_for(spec: Spec) -> Policy:
         return _read(path, path)
     store = Store(spec.project)
     path = store.root / _IN_STORE
-    if store.mirror:
-        if not (found := (store.mirror.url / _IN_STORE).read()):
-            return Policy()
-        write_private(path, found[0])
-    return _read(path, store.place / _IN_STORE) if os.path.lexists(path) else Policy()
+    there = (store.mirror.url / _IN_STORE).download(path) if store.mirror else os.path.lexists(path)
+    return _read(path, store.place / _IN_STORE) if there else Policy()
 
 
 def _read(path: Path, place: object) -> Policy:

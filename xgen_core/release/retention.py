@@ -1,8 +1,9 @@
 """Removing confidential files that no run needs any more."""
 
 from datetime import datetime, timedelta
+from pathlib import Path
 
-from xgen_core.release.candidate import PUBLIC, Candidate
+from xgen_core.release.candidate import CANDIDATES, PUBLIC
 from xgen_core.release.files import is_abandoned, remove
 from xgen_core.release.history import history
 from xgen_core.release.ledger import now
@@ -27,10 +28,18 @@ def sweep(spec: Spec) -> None:
                     if is_abandoned(folder) or folder.stat().st_mtime < cutoff.timestamp():
                         remove(folder)
     with store.lock(spec.name):
-        for entry in history(spec):
-            # A withdrawn version stays, because later ones are tested together with it.
-            if not entry.version and entry.state != "approved" and entry.expires < cutoff:
-                remove(Candidate.of(spec, entry.digest).folder / PUBLIC)
+        # A withdrawn version stays, because later ones are tested together with it.
+        lapsed = {
+            it.digest for it in history(spec) if not it.version and it.state != "approved" and it.expires < cutoff
+        }
+        candidates = store.place_of(spec.name) / CANDIDATES
+        if isinstance(candidates, Path):
+            for digest in lapsed:
+                remove(candidates / digest / PUBLIC)
+        elif lapsed:
+            for url in candidates.glob(f"*/{PUBLIC}/*"):
+                if url.parent.parent.name in lapsed:
+                    url.delete()
 
 
 def _sweep_s3(releases: S3Url, cutoff: datetime) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from xgen_core.errors import InputError
 from xgen_core.release.files import private_file
 
 _MISSING = ("NoSuchKey", "404")
-_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+_CHANGED = ("PreconditionFailed", *_MISSING)
+_CONFLICT_PAUSES = (0.1, 0.3, 1.0, 3.0)
 
 
 class Listed(NamedTuple):
@@ -27,9 +29,10 @@ class Listed(NamedTuple):
 class S3Error(InputError):
     def __init__(self, url: "S3Url", code: str) -> None:
         self.code = code
-        super().__init__(
-            f"{url}: S3 can't be used ({code}). Check the bucket, the AWS_* variables and the network, then run again."
-        )
+        fix = "Check the bucket, the AWS_* variables and the network"
+        if code in ("AccessDenied", "403"):
+            fix = "Allow s3:GetObject, s3:PutObject and s3:DeleteObject there, and s3:ListBucket on the bucket"
+        super().__init__(f"{url}: S3 can't be used ({code}). {fix}, then run again.")
 
 
 @dataclass(frozen=True)
@@ -65,11 +68,12 @@ class S3Url:
     def parent(self) -> "S3Url":
         return S3Url(self.bucket, self.key.rpartition("/")[0])
 
-    def listing(self) -> dict[str, Listed]:
-        """Every object under this prefix, by its name below it."""
+    def listing(self, starting: str = "", *, deep: bool = True) -> dict[str, Listed]:
+        """The objects under this prefix whose names below it start so. Unless `deep`, none in a subfolder."""
         prefix = f"{self.key}/".lstrip("/")
+        asked = {"Bucket": self.bucket, "Prefix": prefix + starting} | ({} if deep else {"Delimiter": "/"})
         with self._client() as client:
-            pages = client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
+            pages = client.get_paginator("list_objects_v2").paginate(**asked)
             found = {item["Key"].removeprefix(prefix): item for page in pages for item in page.get("Contents", ())}
         # Consoles make empty objects as folders, and a name with ".." would lead out of a local copy.
         return {
@@ -93,13 +97,14 @@ class S3Url:
             return answer["Body"].read(), answer["ETag"]
         return None
 
-    def download(self, path: Path) -> str | None:
-        with self._client(ignoring=_MISSING) as client:
-            answer = client.get_object(Bucket=self.bucket, Key=self.key)
+    def download(self, path: Path, etag: str | None = None) -> bool:
+        """False, with `path` left as it was, if the object is missing or no longer has `etag`."""
+        with self._client(ignoring=_CHANGED) as client:
+            answer = client.get_object(Bucket=self.bucket, Key=self.key, **({"IfMatch": etag} if etag else {}))
             with private_file(path) as file:
                 copyfileobj(answer["Body"], file, 1 << 20)
-            return str(answer["ETag"])
-        return None
+            return True
+        return False
 
     def write(self, content: bytes) -> None:
         with self._client() as client:
@@ -108,8 +113,16 @@ class S3Url:
     def swap(self, content: bytes, etag: str | None) -> str | None:
         """Writes only if the object still has `etag` or, given none, doesn't exist. Returns the new ETag if so."""
         condition = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
-        with self._client(ignoring=_LOST_RACE) as client:
-            return str(client.put_object(Bucket=self.bucket, Key=self.key, Body=content, **condition)["ETag"])
+        for pause in (*_CONFLICT_PAUSES, None):
+            try:
+                with self._client(ignoring=_CHANGED) as client:
+                    return str(client.put_object(Bucket=self.bucket, Key=self.key, Body=content, **condition)["ETag"])
+                break
+            except S3Error as error:
+                # A 409 says that two requests met, not that the other one won.
+                if error.code != "ConditionalRequestConflict" or pause is None:
+                    raise
+                time.sleep(pause)
         # If the answer to a write is lost, the client's retry is refused because of that same write.
         found = self.read()
         return found[1] if found and found[0] == content else None

@@ -15,7 +15,6 @@ from xgen_core.release.mirror import RUNS, Mirror, mirror_of
 from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec import Spec
 
-_POLICY = "policy.yaml"
 _SECRET = "secret.v1"
 _SECRET_BYTES = 32
 
@@ -29,22 +28,24 @@ class Store:
             self.mirror = mirror_of(S3Url.parse(given)) if "://" in given else None
         except ValueError as error:
             raise InputError(f"XGEN_STORE: {error}") from None
-        self._root = self.mirror.root if self.mirror else Path(given).expanduser().resolve()
-        self.place: Path | S3Url = self.mirror.url if self.mirror else self._root
-
-    @property
-    def root(self) -> Path:
-        """The top folder, with the operator's policy in it if the store has one."""
-        if self.mirror and not (self.mirror.url / _POLICY).download(self._root / _POLICY):
-            (self._root / _POLICY).unlink(missing_ok=True)
-        return self._root
+        self.root = self.mirror.root if self.mirror else Path(given).expanduser().resolve()
+        self.place: Path | S3Url = self.mirror.url if self.mirror else self.root
 
     def folder(self, release: str) -> Path:
-        """Up to date as of the enclosing `synced` or `lock`, or else as of now."""
+        """The files at its top are up to date as of the enclosing `synced` or `lock`, or else as of now."""
         folder = self._folder(release)
         if self.mirror and _may_stay(release) and not self.mirror.in_use(folder):
             self.mirror.pull(folder)
         return folder
+
+    def fetched(self, release: str, part: str) -> Path:
+        """A file or a folder further down in a release's folder, up to date as of now."""
+        if self.mirror:
+            self.mirror.fetch(self._folder(release), part)
+        return self._folder(release) / part
+
+    def place_of(self, release: str) -> Path | S3Url:
+        return self.place / "releases" / release
 
     def run_folder(self, release: str, run_id: str) -> Path:
         # Run ids are free text, so they never become part of a path.
@@ -91,7 +92,7 @@ class Store:
         return hmac.digest(self.secret(), canonical([purpose, *parts]), "sha256")
 
     def _folder(self, release: str) -> Path:
-        return self._root / "releases" / release
+        return self.root / "releases" / release
 
     def _local_secret(self) -> bytes:
         path = self.root / _SECRET
@@ -133,7 +134,7 @@ class Store:
 def synced(spec: Spec, run_id: str | None = None) -> Iterator[None]:
     """Wraps a stage (give its run's id) or a read of a release. A local store needs nothing done.
 
-    A stage leaves no file behind. A reader's copy of the candidates stays for its next read, until its process ends.
+    A stage leaves no file behind. A reader's copy stays for its next read, until its process ends.
     """
     store = Store(spec.project)
     if not store.mirror:

@@ -9,7 +9,7 @@ from xgen_core.release.candidate import PUBLIC, Candidate
 from xgen_core.release.destinations import Destination, opened
 from xgen_core.release.files import Record, hash_file, hash_files, private_folder
 from xgen_core.release.history import find_version
-from xgen_core.release.ledger import Ledger, Withdrawn
+from xgen_core.release.ledger import Ledger, Offered, Published, Withdrawn
 from xgen_core.release.manifest import Manifest
 from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec import Database, Publish, Spec
@@ -23,25 +23,47 @@ class _Unfinished(Record):
     version: str
 
 
-def withdraw(spec: Spec, version: str | None, *, by: str, reason: str) -> Withdrawn:
-    """Withdraws that version, or else the latest. Repeating it finishes what a crash left, and records nothing new."""
+def withdraw(spec: Spec, version: str | None, *, by: str, reason: str) -> list[Withdrawn]:
+    """Withdraws that version, or else the latest, and after it any other with the same rows.
+
+    Repeating it finishes what a crash left, and records nothing new.
+    """
     if not by.strip() or not reason.strip():
         raise InputError("a withdrawal needs the name of the person who makes it, and a reason. Give both.")
     store = Store(spec.project)
     with store.lock(spec.name):
         ledger, note = Ledger(spec), _note_path(spec)
-        manifest = version_to_withdraw(spec, version)
-        if not ledger.of(Withdrawn, manifest.digest):
-            _Unfinished(version=manifest.version).save(note)
-            ledger.append(Withdrawn(digest=manifest.digest, by=by, reason=reason, version=manifest.version))
+        named = _version_to_withdraw(spec, version)
+        manifests = [named, *_with_the_same_rows(ledger, named)]
+        if new := [it for it in manifests if not ledger.of(Withdrawn, it.digest)]:
+            _Unfinished(version=named.version).save(note)
+            ledger.append(*(Withdrawn(digest=it.digest, by=by, reason=reason, version=it.version) for it in new))
             store.commit(spec.name)
-        _take_back(spec, ledger, manifest)
-        if note.exists() and _Unfinished.load(note).version == manifest.version:
+        if failures := [failure for manifest in manifests for failure in _take_back(spec, ledger, manifest)]:
+            heading = f"The withdrawal of {named.version} is recorded but unfinished. Repeat it, naming that version:"
+            raise InputError("\n  - ".join([heading, *dict.fromkeys(failures)]))
+        if note.exists() and _Unfinished.load(note).version in [it.version for it in manifests]:
             note.unlink()
-        return ledger.of(Withdrawn, manifest.digest)[0]
+        return [ledger.of(Withdrawn, manifest.digest)[0] for manifest in manifests]
 
 
-def version_to_withdraw(spec: Spec, version: str | None) -> Manifest:
+def tables_still_published(ledger: Ledger, digest: str) -> dict[str, list[str]]:
+    """For each table of a withdrawn version, the standing versions that hold that same file among other ones."""
+    withdrawn, standing = ledger.of(Published, digest)[0].manifest, [it.manifest for it in ledger.not_withdrawn()]
+    found = {
+        table: [it.version for it in standing if sha in it.tables.values()] for table, sha in withdrawn.tables.items()
+    }
+    return {table: versions for table, versions in found.items() if versions}
+
+
+def _with_the_same_rows(ledger: Ledger, manifest: Manifest) -> list[Manifest]:
+    """The same input counts too, because a newer library writes the same rows as other bytes."""
+    inputs = {offer.digest: offer.inputs for offer in ledger.of(Offered)}
+    others = [event.manifest for event in ledger.ever_published() if event.digest != manifest.digest]
+    return [it for it in others if it.has_rows_of(manifest) or inputs[it.digest] == inputs[manifest.digest]]
+
+
+def _version_to_withdraw(spec: Spec, version: str | None) -> Manifest:
     """The one named, or else one whose withdrawal was cut short, or else the latest."""
     if version is None and (note := _note_path(spec)).exists():
         unfinished = find_version(spec, _Unfinished.load(note).version)
@@ -54,8 +76,8 @@ def _note_path(spec: Spec) -> Path:
     return Store(spec.project).folder(spec.name) / "withdrawing.json"
 
 
-def _take_back(spec: Spec, ledger: Ledger, manifest: Manifest) -> None:
-    """Goes by where each version was approved to go, which the spec may no longer say."""
+def _take_back(spec: Spec, ledger: Ledger, manifest: Manifest) -> list[str]:
+    """Goes by where each version was approved to go, which the spec may no longer say. Returns what failed."""
     standing = [(event.manifest, _settings(spec, event.manifest)) for event in reversed(ledger.not_withdrawn())]
     settings = _settings(spec, manifest)
     place = settings.place(spec.project)
@@ -72,9 +94,7 @@ def _take_back(spec: Spec, ledger: Ledger, manifest: Manifest) -> None:
             step()
         except XgenError as error:
             failures.append(str(error))
-    if failures:
-        heading = f"The withdrawal of {manifest.version} is recorded but unfinished. Repeat it, naming that version:"
-        raise InputError("\n  - ".join([heading, *failures]))
+    return failures
 
 
 def _settings(spec: Spec, manifest: Manifest) -> Publish:

@@ -17,7 +17,7 @@ from xgen_airflow.page.trends import trends
 from xgen_core.cli.outcomes import SHORT_DIGEST
 from xgen_core.errors import Refused, XgenError
 from xgen_core.gate.verdict import Verdict
-from xgen_core.release.candidate import Candidate
+from xgen_core.release.candidate import REPORT, Candidate
 from xgen_core.release.history import WAITING, Entry, history
 from xgen_core.release.spec import Spec
 from xgen_core.release.store import synced
@@ -79,10 +79,11 @@ def report(spec: RequestedSpec, digest: str) -> HTMLResponse:
         if entry is None:
             raise HTTPException(404, "This release has no such candidate.")
         candidate = Candidate.of(spec, entry.digest)
+        path = candidate.file(REPORT)
         if entry.state in WAITING:
             candidate.contents()  # Nobody decides on a report that was edited after the check.
         try:
-            return _respond(candidate.report_path.read_bytes(), policy=f"{_POLICY}; sandbox")
+            return _respond(path.read_bytes(), policy=f"{_POLICY}; sandbox")
         except FileNotFoundError:
             raise HTTPException(404, "This candidate's report is no longer in the store.") from None
 

@@ -68,12 +68,8 @@ def _manifest(standing: Standing, digest: str) -> Manifest:
 def _refuse_withdrawn_rows(ledger: Ledger, contents: Contents) -> None:
     """Other inputs can give the same rows, as when only a suite changed."""
     for event in ledger.ever_published():
-        if ledger.of(Withdrawn, event.digest) and _tables(event.manifest) == _tables(contents):
+        if ledger.of(Withdrawn, event.digest) and contents.has_rows_of(event.manifest):
             raise Refused(
                 f"{contents.release}: this candidate has the same rows as {event.manifest.version}, which was "
                 "withdrawn. Change the source or the spec for a new version."
             )
-
-
-def _tables(contents: Contents) -> set[str]:
-    return {sha for name, sha in contents.files.items() if name.endswith(".parquet")}
