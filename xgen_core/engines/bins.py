@@ -92,10 +92,15 @@ def label_bins(counts: Integers, groups: Integers) -> LabelBins:
 
 def number_bins(counts: Tally, feature: Feature, min_count: int) -> NumberBins:
     """Bins of about equal weight that never cut through a tie, so that a frequent value has one to itself."""
-    starts = _split_heaviest(counts.rows, counts.people, MOST_BINS, float(min_count))
+    starts = np.sort(_split_heaviest(cumulative(counts.rows), cumulative(counts.people), MOST_BINS, float(min_count)))
     edges = between(counts.values[starts - 1], counts.values[starts], feature.step)
     marginal = fit_marginal(counts, feature, min_count)
     return NumberBins(edges, np.concatenate([[0.0], marginal.share_below(edges), [1.0]]), marginal)
+
+
+def cumulative(weights: Floats) -> Floats:
+    """The weight below each place, and then the total."""
+    return np.concatenate([[0.0], np.cumsum(weights)])
 
 
 @kernel
@@ -107,13 +112,13 @@ def balanced_cut(below: Floats, start: int, stop: int) -> int:
 
 
 @kernel
-def _split_heaviest(rows: Floats, people: Floats, most: int, least: float) -> Integers:
-    rows_below, people_below = np.zeros(len(rows) + 1), np.zeros(len(rows) + 1)
-    rows_below[1:], people_below[1:] = np.cumsum(rows), np.cumsum(people)
+def _split_heaviest(rows_below: Floats, people_below: Floats, most: int, least: float) -> Integers:
     starts, stops, weights = np.zeros(most, np.int64), np.zeros(most, np.int64), np.zeros(most)
-    stops[0], weights[0], count = len(rows), rows_below[-1], 1
-    while count < most and weights.max() > 0:
+    stops[0], weights[0], count = len(rows_below) - 1, rows_below[-1], 1
+    while count < most:
         heaviest = weights.argmax()
+        if weights[heaviest] <= 0:
+            break
         start, stop = starts[heaviest], stops[heaviest]
         first = int(np.searchsorted(people_below, people_below[start] + least - 1e-9))
         last = int(np.searchsorted(people_below, people_below[stop] - least + 1e-9)) - 1
@@ -124,14 +129,15 @@ def _split_heaviest(rows: Floats, people: Floats, most: int, least: float) -> In
         stops[heaviest], weights[heaviest] = cut, rows_below[cut] - rows_below[start]
         starts[count], stops[count], weights[count] = cut, stop, rows_below[stop] - rows_below[cut]
         count += 1
-    return np.sort(starts[1:count])
+    return starts[1:count]
 
 
 @kernel
 def locate(edges: Floats, values: Floats) -> Bins:
     """The number of edges at or below each value: a search with no branch to mispredict."""
-    padded = np.full(256, np.inf)
-    padded[: len(edges)] = edges
+    padded = np.empty(256)
+    for at in range(256):
+        padded[at] = edges[at] if at < len(edges) else np.inf
     bins = np.empty(len(values), np.uint8)
     for row in range(len(values)):
         value, found = values[row], np.uint64(0)
@@ -144,10 +150,11 @@ def locate(edges: Floats, values: Floats) -> Bins:
 @kernel
 def _interpolate(bounds: Floats, firsts: Integers, shares: Floats, knots: Floats, bins: Bins, draws: Floats) -> Floats:
     """`firsts` gives each bin's stretch of the knots, so that the search is short."""
-    values = np.full(len(bins), np.nan)
+    values = np.empty(len(bins))
     for row in range(len(bins)):
         at = bins[row]
         if at == MISSING:
+            values[row] = np.nan
             continue
         share = bounds[at] + draws[row] * (bounds[at + 1] - bounds[at])
         knot, reach = firsts[at], firsts[at + 1] - firsts[at] + 1

@@ -131,7 +131,8 @@ def _grow(real: Singles, made: Singles, order: Integers, made_order: Integers, r
         start, end, made_start, made_end = pending.pop()
         feature, cut = _choose_cut(real, order[start:end], rng) if end - start > LEAF else (-1, 0.0)
         if feature < 0:
-            leaves[count] = start, end, made_start, made_end
+            for at, bound in enumerate((start, end, made_start, made_end)):
+                leaves[count, at] = bound
             count += 1
         else:
             middle = start + _partition(order[start:end], real[feature], cut)

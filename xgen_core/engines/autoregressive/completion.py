@@ -25,7 +25,9 @@ def complete(links: Sequence[Link], features: Sequence[Feature], values: Floats,
     group = (np.cumsum(gaps, axis=0) - 1) % _GROUPS
     for turn in range(-1, _GROUPS * _SWEEPS):
         free = gaps if turn < 0 else gaps & (group == turn % _GROUPS)
-        wanting = np.flatnonzero(free.any(axis=0))
+        # A block's work starts at its earliest gap.
+        wanting = np.argsort(free.argmax(axis=0), kind="stable")
+        wanting = wanting[free.any(axis=0)[wanting]]
         for start in range(0, len(wanting), _BLOCK_ROWS):
             rows = wanting[start : start + _BLOCK_ROWS]
             own_keys = subkeys(keys[rows], turn + 2)

@@ -26,7 +26,7 @@ def find_habit(rows: Rows, sample: Rows, people: People, slot: int) -> list[Line
         return []
     # Between two numbers, the guess does better.
     eligible = [feature.categorical or rows.features[slot].categorical for feature in rows.features[:slot]]
-    agreement = _agreement(sample.bins, np.array(eligible), codes)
+    agreement = _agreement(sample.bins, np.array(eligible), codes) / len(codes)
     chance = np.square(np.bincount(codes) / len(codes)).sum()
     if agreement.max() < max(_LEAST_SHARE, _LEAST_LIFT * chance):
         return []
@@ -44,11 +44,11 @@ def find_habit(rows: Rows, sample: Rows, people: People, slot: int) -> list[Line
 
 @kernel
 def _agreement(bins: Bins, eligible: Mask, codes: Integers) -> Floats:
-    """For each eligible slot, how often a row has the code of the last row in the same bin."""
+    """For each eligible slot, the number of rows that have the code of the last row in the same bin."""
     agreement = np.zeros(len(eligible))
-    for source in np.flatnonzero(eligible):
+    for source in range(len(eligible)):
         last = np.full(256, -1)
-        for row in range(len(codes)):
+        for row in range(len(codes) if eligible[source] else 0):
             agreement[source] += last[bins[row, source]] == codes[row]
             last[bins[row, source]] = codes[row]
-    return agreement / len(codes)
+    return agreement

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xgen_core.engines.bins import MOST_BINS, LabelBins, balanced_cut, label_bins
+from xgen_core.engines.bins import MOST_BINS, LabelBins, balanced_cut, cumulative, label_bins
 from xgen_core.tables.encoded import Encoded, Floats, Integers
 from xgen_core.tables.merging import mean_embeddings, merged_labels
 
@@ -30,7 +30,7 @@ def _arrange(members: Integers, points: Floats, weights: Floats) -> Integers:
     if len(members) <= 2:
         return members
     members = members[np.argsort(_principal_components(points[members], weights[members], 1)[:, 0], kind="stable")]
-    cut = balanced_cut(np.concatenate([[0], np.cumsum(weights[members])]), 0, len(members))
+    cut = balanced_cut(cumulative(weights[members]), 0, len(members))
     return np.concatenate([_arrange(members[:cut], points, weights), _arrange(members[cut:], points, weights)])
 
 

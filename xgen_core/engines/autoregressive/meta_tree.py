@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xgen_core.engines.bins import balanced_cut
+from xgen_core.engines.bins import balanced_cut, cumulative
 from xgen_core.engines.forest import MISSING, Bins, Forest, Margins, add_margins
 from xgen_core.engines.noise import Keys, scramble, uniform
 from xgen_core.kernels import kernel
@@ -33,27 +33,28 @@ class MetaTree(NamedTuple):
     reach: Margins
 
 
-@kernel
 def grow(weights: Floats, special: int) -> MetaTree:
     """A tree that halves the weight at each node, after asking about each of the last `special` leaves in turn."""
-    below = np.zeros(len(weights) + 1)
-    below[1:] = np.cumsum(weights)
     size = len(weights) - 1
-    start, cut, stop = np.zeros(size, np.int64), np.zeros(size, np.int64), np.full(size, len(weights))
-    level, children, prior = np.zeros(size, np.int64), np.zeros((size, 2), np.int64), np.zeros(size, np.float32)
+    (start, cut, level), (prior, slope, reach) = np.zeros((3, size), np.int64), np.zeros((3, size), np.float32)
+    stop, children = np.full(size, len(weights)), np.zeros((size, 2), np.int64)
+    tree = MetaTree(start, cut, stop, level, children, prior, np.full(size, NO_BOOSTER), slope, reach)
+    _branch(tree, cumulative(weights), len(weights) - special)
+    return tree
+
+
+@kernel
+def _branch(tree: MetaTree, below: Floats, ordinary: int) -> None:
     count = 1
-    for node in range(size):
-        low, high = start[node], stop[node]
-        cut[node] = middle = high - 1 if high > len(weights) - special else balanced_cut(below, low, high)
-        prior[node] = np.log((below[high] - below[middle] + 1e-9) / (below[middle] - below[low] + 1e-9))
+    for node in range(len(tree.cut)):
+        low, high = tree.start[node], tree.stop[node]
+        tree.cut[node] = middle = high - 1 if high > ordinary else balanced_cut(below, low, high)
+        tree.prior[node] = np.log((below[high] - below[middle] + 1e-9) / (below[middle] - below[low] + 1e-9))
         for side, (first, last) in enumerate(((low, middle), (middle, high))):
-            children[node, side] = ~first if last - first == 1 else count
+            tree.children[node, side] = ~first if last - first == 1 else count
             if last - first > 1:
-                start[count], stop[count], level[count] = first, last, level[node] + 1
+                tree.start[count], tree.stop[count], tree.level[count] = first, last, tree.level[node] + 1
                 count += 1
-    return MetaTree(
-        start, cut, stop, level, children, prior, np.full(size, NO_BOOSTER), np.zeros_like(prior), np.zeros_like(prior)
-    )
 
 
 @kernel
@@ -110,13 +111,13 @@ def descend(tree: MetaTree, forest: Forest, bins: Bins, keys: Keys, stream: int,
     if not len(tree.cut):
         leaves[:] = 0
         return log_probability
-    buffer = np.empty_like(bins)
+    buffer = np.empty(bins.shape, np.uint8)
     level = 0
     while len(active):
-        grouped, bounds = _group_by_output(tree, nodes, active, len(forest.first_tree) - 1)
-        margins = first_margins(tree, bins, grouped, nodes[grouped])
+        grouped, their_nodes, bounds = _group_by_output(tree, nodes, active, len(forest.first_tree) - 1)
+        margins = first_margins(tree, bins, grouped, their_nodes)
         for at in range(bounds[1], len(grouped)):
-            row, node = grouped[at], nodes[grouped[at]]
+            row, node = grouped[at], their_nodes[at]
             for slot in range(bins.shape[1]):
                 buffer[at, slot] = bins[row, slot]
             buffer[at, GAP] = _gap(bins[row, GUESS], tree.cut[node])
@@ -126,7 +127,7 @@ def descend(tree: MetaTree, forest: Forest, bins: Bins, keys: Keys, stream: int,
             add_margins(forest, output, buffer[first:last], margins[first:last])
         remaining = 0
         for at in range(len(grouped)):
-            row, node = grouped[at], nodes[grouped[at]]
+            row, node = grouped[at], their_nodes[at]
             odds_of_left = np.exp(-margins[at])
             if leaves[row] < 0:
                 right = uniform(scramble(keys[row], stream), level) * (1 + odds_of_left) < 1
@@ -138,21 +139,23 @@ def descend(tree: MetaTree, forest: Forest, bins: Bins, keys: Keys, stream: int,
             remaining += nodes[row] >= 0
         active = active[:remaining]
         level += 1
-    leaves[:] = ~nodes
+    for row in range(len(leaves)):
+        leaves[row] = ~nodes[row]
     return log_probability
 
 
 @kernel
-def _group_by_output(tree: MetaTree, nodes: Integers, rows: Integers, outputs: int) -> tuple[Integers, Integers]:
-    """The rows with no booster, then those of each output, and where each run starts."""
+def _group_by_output(tree: MetaTree, nodes: Integers, rows: Integers, outputs: int) -> tuple[Integers, ...]:
+    """The rows with no booster, then those of each output; their nodes; and where each run starts."""
     output = tree.output
-    bounds = np.zeros(outputs + 2, np.int64)
+    bounds, filled = np.zeros(outputs + 2, np.int64), np.zeros(outputs + 2, np.int64)
     for row in rows:
         bounds[output[nodes[row]] + 2] += 1
-    bounds = np.cumsum(bounds)
-    filled, grouped = bounds.copy(), np.empty_like(rows)
+    for run in range(1, len(bounds)):
+        filled[run] = bounds[run] = bounds[run] + bounds[run - 1]
+    grouped, their_nodes = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for row in rows:
         run = output[nodes[row]] + 1
-        grouped[filled[run]] = row
+        grouped[filled[run]], their_nodes[filled[run]] = row, nodes[row]
         filled[run] += 1
-    return grouped, bounds
+    return grouped, their_nodes, bounds

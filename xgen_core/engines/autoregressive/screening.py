@@ -3,7 +3,7 @@
 import numpy as np
 
 from xgen_core.engines.autoregressive.meta_tree import MetaTree
-from xgen_core.engines.forest import Bins
+from xgen_core.engines.forest import Bins, Margins
 from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Floats, Integers
 
@@ -11,20 +11,28 @@ from xgen_core.tables.encoded import Floats, Integers
 _CHANCE_GAIN = 9.0
 
 
-@kernel
 def evidence(tree: MetaTree, team: Integers, leaves: Integers, bins: Bins) -> Floats:
     """For each team of nodes, by how much one feature's chi-square exceeds what chance would give.
 
     It is the best of three tests: one split in each node, a trend that the nodes share, and any dependence at all.
     """
-    size = np.int64(bins.max()) + 1
-    below = np.zeros((tree.stop[0] + 1, size), np.float32)
+    below, sums = np.zeros((tree.stop[0] + 1, int(bins.max()) + 1), np.float32), np.zeros((5, team.max() + 1))
+    _add_tests(tree, team, leaves, bins, below, sums)
+    splits, trend, trend_variance, excess, freedom = sums
+    shared_trend = trend * trend / (trend_variance + 1e-9) - _CHANCE_GAIN
+    scores: Floats = np.maximum(np.maximum(splits, shared_trend), excess - 3 * np.sqrt(2 * freedom) - 1)
+    return scores
+
+
+@kernel
+def _add_tests(tree: MetaTree, team: Integers, leaves: Integers, bins: Bins, below: Margins, sums: Floats) -> None:
+    size = below.shape[1]
     for row in range(len(bins)):
         below[leaves[row] + 1, bins[row]] += 1
     for leaf in range(1, len(below)):
-        below[leaf] += below[leaf - 1]
+        for at in range(size):
+            below[leaf, at] += below[leaf - 1, at]
 
-    sums = np.zeros((5, team.max() + 1))
     splits, trend, trend_variance, excess, freedom = sums[0], sums[1], sums[2], sums[3], sums[4]
     for node in range(len(team)):
         start, cut, stop = below[tree.start[node]], below[tree.cut[node]], below[tree.stop[node]]
@@ -52,7 +60,3 @@ def evidence(tree: MetaTree, team: Integers, leaves: Integers, bins: Bins) -> Fl
         trend_variance[team[node]] += variance * total / 12
         excess[team[node]] += chi_square / variance - (filled - 1) * total / (total - 1)
         freedom[team[node]] += filled - 1
-
-    shared_trend = trend * trend / (trend_variance + 1e-9) - _CHANCE_GAIN
-    scores: Floats = np.maximum(np.maximum(splits, shared_trend), excess - 3 * np.sqrt(2 * freedom) - 1)
-    return scores

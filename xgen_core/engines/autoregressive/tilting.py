@@ -28,7 +28,6 @@ def tilt(tree: MetaTree, leaves: Integers, guesses: Bins, size: int) -> None:
 @kernel
 def _fit(tree: MetaTree, below: Floats) -> None:
     """Newton's method, with each node's intercept solved out of its level's slope."""
-    levels = tree.level.max() + 1
     for _ in range(_STEPS):
         sums = np.zeros((len(tree.cut), 5))
         for node in range(len(tree.cut)):
@@ -46,12 +45,15 @@ def _fit(tree: MetaTree, below: Floats) -> None:
                     sums[node, 2] += miss * lean
                     sums[node, 3] += weight * lean
                     sums[node, 4] += weight * lean * lean
-        pull, stiffness = np.zeros(levels), np.full(levels, _RIDGE / _REACH**2)
-        fitted = [node for node in range(len(sums)) if sums[node, 1] > 0]
-        for node in fitted:
+        pull, stiffness = np.zeros(len(sums)), np.full(len(sums), _RIDGE / _REACH**2)
+        for node in range(len(sums)):
+            if not sums[node, 1]:
+                continue
             pull[tree.level[node]] += sums[node, 2] - sums[node, 0] * sums[node, 3] / sums[node, 1]
             stiffness[tree.level[node]] += sums[node, 4] - sums[node, 3] ** 2 / sums[node, 1]
-        for node in fitted:
+        for node in range(len(sums)):
+            if not sums[node, 1]:
+                continue
             level = tree.level[node]
             step = (pull[level] - _RIDGE / _REACH**2 * tree.slope[node]) / stiffness[level]
             tree.slope[node] += step
