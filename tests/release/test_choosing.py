@@ -71,3 +71,14 @@ def test_rules_are_checked_on_the_final_files(project):
     verdict = project.check(project.spec({"rules": ["age >= 21", "combinations(region)"]})).candidate().verdict
     findings = [it for check in verdict.checks for it in check.findings if it.title.startswith("Rule")]
     assert [it.passed for it in findings] == [True, True]
+
+
+def test_a_large_table_of_repeating_subjects_is_fitted_once(monkeypatch):
+    rng, fits = np.random.default_rng(0), []
+    frame = pd.DataFrame({"patient_id": rng.integers(20_000, size=80_000), "ward": rng.choice(list("abc"), 80_000)})
+    frame["fee"] = rng.normal(size=80_000).round(2)
+    fit = XGenBoostAR.fit_prepared
+    monkeypatch.setattr(XGenBoostAR, "fit_prepared", lambda *given: fits.append(len(given[2])) or fit(*given))
+    choose(frame)
+    assert len(fits) == 1
+    assert fits[0] >= 0.93 * len(frame)

@@ -1,7 +1,8 @@
 """Picks a table's engine and capacity by trying them on parts of the training rows. The holdout plays no part."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,8 @@ HALVED_ROWS = 5_000
 VALIDATION_ROWS = 5_000
 # A model that lacks only this share of the rows is kept, rather than fitted again on all.
 SPARE_SHARE = 0.07
+# A large table sets aside a little under that, since subjects have uneven numbers of rows.
+SPARE_SUBJECTS, FEWEST_SPARE_SUBJECTS = 0.063, 1_000
 SAMPLED_ROWS = 3_000
 DIFFUSION_ROWS, DIFFUSION_OUTPUTS = 20_000, 20
 # Room for the gate's own sampling error, which is wider on a small table.
@@ -60,18 +63,17 @@ class Chooser:
     target: str | None
     seed: int
     whole: Whole | None = None  # the table that `train` is a part of, if it is
-    _ahead: list[Engine] = field(default_factory=list, init=False)
+    ahead: Sequence[Engine] = ()  # results of `fit_share`
 
     def fit_share(self, wanted: EngineSpec, share: Share) -> Engine:
         """A part of the first model that `fit` will need, which for a large table is usually the only one."""
         if wanted.name != "auto":
             return self._fitted(wanted.name, wanted.parameters, self.train, share)
-        return self._fitted("ar", {"capacity": CAPACITIES[0]}, self._splits()[0][0], share)
+        return self._fitted("ar", {"capacity": CAPACITIES[0]}, self._splits[0][0], share)
 
-    def fit(self, wanted: EngineSpec, ahead: Iterable[Engine] = ()) -> tuple[Engine, Choice]:
-        self._ahead.extend(ahead)
+    def fit(self, wanted: EngineSpec) -> tuple[Engine, Choice]:
         if wanted.name != "auto":
-            named = self._fitted(wanted.name, wanted.parameters, self.train)
+            named = self.fit_share(wanted, Share(done=self.ahead))
             return named, Choice(engine=wanted.name, trials=[], reason="as the spec says")
         if wanted.parameters:
             raise InputError("parameters: `auto` sets its own. Name an engine, or remove them.")
@@ -106,8 +108,9 @@ class Chooser:
     def _try(self, engine: str, capacity: float) -> tuple[Trial, Engine | None]:
         """The scores, and the model if it can be used as it is."""
         scores = []
-        for seen, unseen in self._splits():
-            model = self._fitted(engine, {"capacity": capacity}, seen)
+        for number, (seen, unseen) in enumerate(self._splits):
+            is_first = (engine, capacity, number) == ("ar", CAPACITIES[0], 0)
+            model = self._fitted(engine, {"capacity": capacity}, seen, Share(done=self.ahead) if is_first else None)
             made = self.preparation.encode(model.sample(SAMPLED_ROWS))
             seed = self.seed % 2**32
             scores.append((_gate_like_dcr(seen, unseen, made, seed), detection(unseen, made, seed=seed).value))
@@ -115,6 +118,7 @@ class Chooser:
         trial = Trial(engine=engine, capacity=capacity, dcr=min(mean_dcr, 1), detection=mean_detection)
         return trial, model if len(unseen) <= SPARE_SHARE * len(self.train) else None
 
+    @cached_property
     def _splits(self) -> list[tuple[Encoded, Encoded]]:
         subjects = subject_numbers(self.train)
         count = int(subjects.max()) + 1
@@ -122,7 +126,9 @@ class Chooser:
         if count <= HALVED_ROWS:
             halves = self.train.take(rank < count // 2), self.train.take(rank >= count // 2)
             return [halves, halves[::-1]]
-        unseen = rank < min(VALIDATION_ROWS, count // 5)
+        spare = int(SPARE_SUBJECTS * count)
+        is_large = SPARE_SHARE * len(self.train) >= VALIDATION_ROWS and spare >= FEWEST_SPARE_SUBJECTS
+        unseen = rank < min(VALIDATION_ROWS, spare if is_large else count // 5)
         return [(self.train.take(~unseen), self.train.take(unseen))]
 
     def _fitted(
@@ -133,8 +139,6 @@ class Chooser:
         if kind is XGenBoostDF and any(it.name == self.target and it.categorical for it in rows.features):
             given.setdefault("label", self.target)
         validated(kind.settings, given, "parameters")
-        share = share or Share(done=self._ahead.copy())
-        self._ahead.clear()
         return kind(**given).fit_prepared(self.preparation, rows, share, self.whole or (self.preparation, self.train))
 
     def _suits_diffusion(self) -> bool:

@@ -4,6 +4,7 @@
 """
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -58,10 +59,10 @@ def run_shard(spec: Spec, run: Run, table: str, stage: str, index: int) -> None:
         np.save(file, drawn)
 
 
-def chooser_for(spec: Spec, run: Run, table: str) -> Chooser:
+def chooser_for(spec: Spec, run: Run, table: str, ahead: Sequence[Engine] = ()) -> Chooser:
     preparation = load_prepared(run, table).preparation
     rows = load_rows(run, table, "train", preparation)
-    return Chooser(preparation, rows, spec.gate, spec.tables[table].target, run.seed(table, "train"))
+    return Chooser(preparation, rows, spec.gate, spec.tables[table].target, run.seed(table, "train"), ahead=ahead)
 
 
 def fitted_ahead(files: TableFiles) -> list[Engine]:

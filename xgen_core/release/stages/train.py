@@ -18,6 +18,6 @@ def train(spec: Spec, run: Run, table: str) -> None:
                     train_related(spec, run, name)
         return
     with spec.placing_errors(table, "engine"):
-        model, choice = chooser_for(spec, run, table).fit(options.engine, fitted_ahead(files))
+        model, choice = chooser_for(spec, run, table, fitted_ahead(files)).fit(options.engine)
     choice.save(files.choice)
     model.save(files.model)
