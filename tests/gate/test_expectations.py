@@ -73,3 +73,20 @@ def test_a_row_condition_cannot_call_code(tmp_path):
     assert passes("`age`.notna() & (age > 35)")
     assert not passes(f"age.to_csv('{tmp_path}/ages') != 1")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("form", ["pass_through", "nested", "name"])
+def test_a_condition_in_gx_s_own_form_cannot_call_code(tmp_path, form):
+    def passes(condition):
+        return run(expect("column_values_to_not_be_null", column="age", row_condition=condition))[0].passed
+
+    older = {"type": "comparison", "column": {"name": "age"}, "operator": ">", "parameter": 35}
+    known = {"type": "nullity", "column": {"name": "city"}, "is_null": False}
+    assert passes({"type": "and", "conditions": [older, known]})
+    assert passes({"type": "pass_through", "pass_through_filter": "age > 35"})
+    call = {"type": "pass_through", "pass_through_filter": f"age.to_csv('{tmp_path}/ages') != age"}
+    named = older | {"column": {"name": f"age`.to_csv('{tmp_path}/ages') != `age"}}
+    assert not passes(
+        {"pass_through": call, "nested": {"type": "or", "conditions": [older, call]}, "name": named}[form]
+    )
+    assert list(tmp_path.iterdir()) == []

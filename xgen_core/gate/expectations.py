@@ -1,6 +1,7 @@
 """Runs a Great Expectations suite. Its results and errors quote cells, so only flags and counts leave this module."""
 
 import ast
+import json
 import logging
 import re
 import warnings
@@ -85,8 +86,20 @@ def _run(declared: dict[str, Any], parameters: dict[str, Any] | None, validator:
 
 def _is_plain(condition: object) -> bool:
     """pandas evaluates a condition's text as Python, and a suite's author must not be able to run code."""
-    if not isinstance(condition, str) or not condition:
-        return condition is None or isinstance(condition, str | dict)
+    match condition:
+        case None | "":
+            return True
+        case str(text) | {"type": "pass_through", "pass_through_filter": str(text)}:
+            return _is_plain_text(text)
+        case {"type": "and" | "or", "conditions": list(parts)}:
+            return all(isinstance(part, dict) and _is_plain(part) for part in parts)
+        case {"type": "comparison" | "nullity" | "column_comparison", "column": column} if isinstance(condition, dict):
+            # GX puts a name between backticks as it is.
+            return "`" not in json.dumps([column, condition.get("other_column")])
+    return False
+
+
+def _is_plain_text(condition: str) -> bool:
     try:
         parts = list(ast.walk(ast.parse(re.sub(r"`[\w .-]+`", "name", condition).strip(), mode="eval")))
     except (SyntaxError, ValueError, RecursionError):
