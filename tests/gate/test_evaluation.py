@@ -42,3 +42,65 @@ def test_a_table_with_nothing_to_measure_is_refused(value):
     frame = pd.DataFrame({"a": [value] * 600})
     with pytest.raises(InputError, match="nothing to measure"):
         evaluate(frame, frame.head(200), frame)
+
+
+def customers(seed, rows, keys=None):
+    rng = np.random.default_rng(seed)
+    age = rng.integers(18, 90, rows)
+    return pd.DataFrame(
+        {
+            "customer_id": seed * 10**6 + np.arange(rows) if keys is None else keys,
+            "age": age,
+            "spent": (age * 10 + rng.normal(0, 200, rows)).round(2),
+            "weight": rng.normal(75, 12, rows).round(1),
+            "height": rng.normal(170, 9, rows).round(1),
+            "town": rng.choice(list("abcde"), rows),
+        }
+    )
+
+
+def blurred(frame, noise, seed=0):
+    rng, numbers = np.random.default_rng(seed), frame[["spent", "weight", "height"]]
+    return frame.assign(**(numbers + rng.normal(0, noise, numbers.shape) * numbers.std().to_numpy()).round(1))
+
+
+def failed(*tables):
+    return {check.name for check in evaluate(*tables).verdict.failures}
+
+
+@pytest.mark.parametrize(("copied", "noise"), [(250, 0.01), (250, 0.1), (50, 0.02)])
+def test_a_holdout_that_is_an_altered_copy_of_train_is_refused(copied, noise):
+    train, holdout = customers(1, 1000), customers(2, 250)
+    holdout.iloc[:copied, 1:] = blurred(train, noise).iloc[:copied, 1:]
+    with pytest.raises(InputError, match="slightly changed"):
+        evaluate(train, holdout, train)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        np.arange(1, 1001),
+        np.arange(1, 1001) * 10,
+        np.array([f"C-{number:05}" for number in range(1, 1001)]),
+    ],
+)
+def test_numbered_rows_are_real_keys_only_with_their_own_cells(keys):
+    """The holdout is the table's tail, so every synthetic key is a training row's."""
+    train, holdout = customers(1, 800, keys[:800]), customers(2, 200, keys[800:])
+    made = customers(3, 800, keys[:800])
+    assert failed(train, holdout, made) == set()
+    assert "real_keys" in failed(train, holdout, made.assign(age=train["age"], town=train["town"]))
+
+
+def test_keys_drawn_from_the_real_range_pass_in_tables_that_are_sorted_alike():
+    real, made = customers(1, 1000), customers(3, 800).sort_values("spent")
+    train = real[:800].sort_values("spent").assign(customer_id=np.arange(800))
+    keys = np.sort(np.random.default_rng(0).choice(900, 800, replace=False))
+    assert failed(train, real[800:].assign(customer_id=np.arange(800, 1000)), made.assign(customer_id=keys)) == set()
+
+
+@pytest.mark.parametrize("spell", [int, "{:032x}".format])
+def test_the_training_keys_on_other_rows_say_who_was_there(spell):
+    keys = np.array([spell(key) for key in np.random.default_rng(0).permutation(1000).tolist()])
+    train, holdout = customers(1, 800, keys[:800]), customers(2, 200, keys[800:])
+    assert failed(train, holdout, customers(3, 800, keys[:800])) == {"real_keys"}

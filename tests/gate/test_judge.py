@@ -8,8 +8,9 @@ import pytest
 
 from xgen_core import InputError, evaluate
 from xgen_core.gate.checks import CHECKS
+from xgen_core.gate.evidence import Evidence
 from xgen_core.gate.expectations import run_suite
-from xgen_core.gate.judge import judge
+from xgen_core.gate.judge import run_checks
 from xgen_core.gate.limits import Limits
 from xgen_core.gate.suites import draft_suite
 from xgen_core.gate.verdict import Verdict
@@ -41,9 +42,10 @@ TRAIN.loc[0, ["ward", "weight"]] = "Secretville", 98765.4
 PREPARATION = Preparation.fit(TRAIN, infer_schema(TRAIN, TableOptions()))
 
 
-def verdict_on(synthetic, holdout=HOLDOUT, **changes):
-    options = {"limits": Limits(), "suite": None, "expected_rows": None, "seed": 2**127 + 1} | changes
-    return judge("patients", PREPARATION, PREPARATION.encode(TRAIN), PREPARATION.encode(holdout), synthetic, **options)
+def verdict_on(synthetic, holdout=HOLDOUT, limits=None, **changes):
+    real = {"preparation": PREPARATION, "train": PREPARATION.encode(TRAIN), "holdout": PREPARATION.encode(holdout)}
+    evidence = Evidence(table="patients", frame=synthetic.reset_index(drop=True), seed=2**127 + 1, **real, **changes)
+    return run_checks(CHECKS, evidence, limits or Limits())
 
 
 def failures(*arguments, **changes):

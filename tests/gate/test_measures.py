@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
-import pytest
 
 from tests.gate.test_judge import FRESH, HOLDOUT, TRAIN, verdict_on
 from tests.metrics.made_up import people
-from xgen_core import InputError, evaluate
-from xgen_core.gate.judge import judge_rows
+from xgen_core import evaluate
+from xgen_core.gate.checks import checks_named
+from xgen_core.gate.evidence import Rows
+from xgen_core.gate.judge import run_checks
 from xgen_core.gate.limits import Limits
 
 
@@ -14,16 +15,15 @@ def checks(*arguments, **options):
 
 
 def test_a_measure_blocks_only_once_it_has_a_limit():
-    tables, names = (people(600, 1), people(150, 2), people(600, 3)), ["dcr", "shape", "efficacy"]
-    verdict = judge_rows("t", *tables, names, limits=Limits(), seed=0)
+    rows = Rows(table="t", train=people(600, 1), holdout=people(150, 2), made=people(600, 3), seed=0)
+    named = checks_named(["dcr", "shape", "efficacy"])
+    verdict = run_checks(named, rows, Limits())
     assert verdict.passed
     assert [check.gated for check in verdict.checks] == [True, False, False]
     assert "no target" in verdict.checks[2].advice
-    verdict = judge_rows("t", *tables, names, limits=Limits(shape={"min": 0.999}, efficacy={"min": 0}), seed=0)
+    verdict = run_checks(named, rows, Limits(shape={"min": 0.999}, efficacy={"min": 0}))
     assert [check.name for check in verdict.failures] == ["shape", "efficacy"]
-    assert not judge_rows("t", *tables, ["shape"], limits=Limits(), seed=0).passed
-    with pytest.raises(InputError, match='Did you mean "shape"'):
-        judge_rows("t", *tables, ["shap"], limits=Limits(), seed=0)
+    assert not run_checks(checks_named(["shape"]), rows, Limits()).passed
 
 
 def test_a_lost_group_and_a_class_that_protection_removed_are_reported():
@@ -56,7 +56,8 @@ def test_a_small_holdout_says_how_many_more_it_needs():
 def test_real_cells_in_another_generator_s_table():
     def detailed(frame):
         codes = np.where(frame.index % 10, "common", "rare-" + frame["patient_id"].astype(str))
-        return frame.assign(email=[f"person{key}@example.org" for key in frame["patient_id"]], code=codes)
+        keys = frame["patient_id"] * 100 + frame["age"]
+        return frame.assign(patient_id=keys, email=[f"person{key}@example.org" for key in keys], code=codes)
 
     train, holdout, fresh = map(detailed, (TRAIN, HOLDOUT, FRESH))
     options = {"columns": {"code": "category"}}
@@ -65,7 +66,8 @@ def test_real_cells_in_another_generator_s_table():
     assert max(clean[name].low for name in ("real_details", "real_keys", "held_back_values")) <= 0
     real = pd.concat([train["email"].str.upper(), train[["patient_id", "code"]]], axis=1)
     leaky = evaluate(train, holdout, fresh.assign(**real), **options)
-    assert [(check.name, check.columns) for check in leaky.verdict.failures] == [("real_details", ["email"])]
+    assert [check.name for check in leaky.verdict.failures] == ["real_details", "real_keys", "held_back_values"]
+    assert leaky["real_details"].columns == ["email"]
     assert (leaky["real_keys"].value, leaky["real_keys"].columns) == (1, ["patient_id"])
     assert leaky["held_back_values"].columns[0] == "code"
     assert not any(cell in leaky.verdict.model_dump_json().lower() for cell in ("example.org", "rare-"))

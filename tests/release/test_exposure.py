@@ -1,33 +1,153 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from tests.release.test_related import hospital, sampled, spec_of, to
 from xgen_core.errors import Refused
-from xgen_core.gate.evidence import Evidence
-from xgen_core.gate.exposure import judge_exposure
+from xgen_core.gate.evidence import Rows
+from xgen_core.gate.exposure import POOLED_CHECKS, judge_exposure, marks_of
 from xgen_core.gate.limits import Limits
+from xgen_core.metrics.pooling import Pool
+from xgen_core.release import exposure
 from xgen_core.release.approvals import decide
+from xgen_core.release.holdout import subject_draws, tags_of
 from xgen_core.release.pipeline import publish_candidate, run_release
+from xgen_core.release.stages import check
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
+from xgen_core.tables.writers import write_table
 
 
-def test_copies_spread_over_many_versions_are_found_together(project):
-    train, holdout = project.people(4000, 1), project.people(1000, 2)
-    preparation = Preparation.fit(train, infer_schema(train))
-    sides = {"train": preparation.encode(train), "holdout": preparation.encode(holdout)}
-    evidence = Evidence(table="people", preparation=preparation, frame=project.people(4000, 3), seed=0, **sides)
+def held_out(frame):
+    return tags_of(subject_draws(frame, infer_schema(frame), bytes(range(32)))) < 0
 
+
+def pooled_failures(versions):
+    """Each version is a source with no key, and a synthetic table."""
+    marks = []
+    for source, made in versions:
+        schema = infer_schema(source)
+        tags = tags_of(subject_draws(source, schema, bytes(range(32))))
+        encode = Preparation.fit(source[tags >= 0], schema).encode
+        sides = {"train": encode(source[tags >= 0]), "holdout": encode(source[tags < 0]), "made": encode(made)}
+        rows, tags = Rows(table="people", seed=0, **sides), np.concatenate([tags[tags >= 0], tags[tags < 0]])
+        marks.append(marks_of(rows, tags))
+    checks = judge_exposure(rows, Pool(marks[-1], tags, [], marks[:-1]), POOLED_CHECKS, Limits())
+    return {check.name for check in checks if not check.passed}
+
+
+@pytest.mark.parametrize("change", ["none", "a cell", "fewer columns"])
+def test_copies_spread_over_many_versions_are_found_together(project, change):
     def versions(copied):
-        """The first lacks a column."""
-        frames = [pd.concat([project.people(500, 10 + at), train[at * copied : (at + 1) * copied]]) for at in range(12)]
-        frames = [frame.reset_index(drop=True) for frame in frames]
-        return [frames[0].drop(columns="region"), *frames[1:]]
+        for at in range(8):
+            source, made = (project.people(2500, seed).drop(columns="person_id") for seed in (0, 10 + at))
+            if change == "a cell":
+                source["age"], made["age"] = source["age"] + at, made["age"] + at
+            elif change == "fewer columns" and at in (0, 7):
+                source, made = source[["age", "weight"]], project.people(20_000, at + 1)[["age", "weight"]]
+            yield source, pd.concat([made, source[~held_out(source)][10 + at * copied :][:copied]])
 
-    assert judge_exposure(evidence, versions(0), Limits()).passed
-    failed = {check.name for check in judge_exposure(evidence, versions(8), Limits()).failures}
-    assert "exposure_exact_copies" in failed
-    assert judge_exposure(evidence, [], Limits()).checks == []
+    assert pooled_failures(versions(0)) == set()
+    assert "exposure_exact_copies" in pooled_failures(versions(8))
+
+
+def test_membership_adds_up_although_every_row_changes_sides(project):
+    def versions(count):
+        for at in range(count):
+            source = project.people(2500).drop(columns="person_id").assign(batch=at)
+            made = project.people(2500, 10 + at).drop(columns="person_id").assign(batch=at)
+            yield source, pd.concat([made, source[~held_out(source)].sample(200, random_state=at)])
+
+    assert "exposure_membership" not in pooled_failures(versions(1))
+    assert "exposure_membership" in pooled_failures(versions(5))
+
+
+def checked_with(spec, run_id, copies):
+    """A candidate in whose tables the given real rows have replaced the last ones."""
+    run = sampled(spec, run_id)
+    for table, rows in copies.items():
+        path = run.table(table).sample / f"{table}.parquet"
+        made = pd.read_parquet(path)
+        write_table([pd.concat([made[: len(made) - len(rows)], rows.astype(made.dtypes)])], [path])
+    return check.check(spec, run)
+
+
+def publish(spec, candidate):
+    assert candidate.verdict.failures == []
+    decide(spec, candidate.digest, approve=True, by="ann", via="cli")
+    publish_candidate(spec, candidate.digest)
+
+
+def failures(candidate):
+    return {check.name for check in candidate.verdict.failures}
+
+
+def test_a_leak_is_pooled_after_every_row_without_a_key_has_changed(project):
+    spec, people = project.spec({"engine": "ar"}), project.people().drop(columns="person_id")
+    project.save(people)
+    publish(spec, checked_with(spec, "first", {"people": people[~held_out(people)][20:33]}))
+    project.save(people := people.assign(age=people["age"] + 1))
+    second = checked_with(spec, "second", {"people": people[~held_out(people)][50:63]})
+    assert "exposure_exact_copies" in failures(second)
+    assert all(name.startswith("exposure_") for name in failures(second))
+
+
+def test_a_version_that_left_no_marks_needs_approval_once_its_rows_have_changed(project, monkeypatch):
+    spec, people = project.spec({"engine": "ar"}), project.people().drop(columns="person_id")
+    project.save(people)
+    with monkeypatch.context() as patch:
+        without_marks(patch)
+        publish(spec, checked_with(spec, "first", {"people": people[~held_out(people)][20:33]}))
+    project.save(people := people[:-1])
+    same = failures(checked_with(spec, "same", {"people": people[~held_out(people)][50:63]}))
+    assert "exposure_exact_copies" in same
+    assert "exposure_coverage" not in same
+    project.save(people.assign(age=people["age"] + 1))
+    assert failures(checked_with(spec, "changed", {})) == {"exposure_coverage"}
+
+
+def without_marks(patch):
+    """As xgen 0.1.0 stored its candidates."""
+
+    def save_subjects(*arguments):
+        exposure.save_subjects(*arguments)
+        shutil.rmtree(arguments[-1] / exposure.EXPOSURE)
+
+    patch.setattr(check, "save_subjects", save_subjects)
+
+
+@pytest.mark.parametrize("marked", [True, False])
+def test_whole_subjects_and_small_tables_are_pooled_too(tmp_path, monkeypatch, marked):
+    frames = {name: frame for name, frame in hospital().items() if name in ("patients", "visits")}
+    frames["visits"] = frames["visits"].query("patient_id < 200").drop(columns="seen")
+    link = {"key": "visit_id", "foreign_keys": [to("patients", "patient_id")]}
+    spec = spec_of(tmp_path, frames, {"patients": {"key": "patient_id", "engine": "ar"}, "visits": link})
+    with monkeypatch.context() as patch:
+        if not marked:
+            without_marks(patch)
+        publish(spec, checked_with(spec, "first", {}))
+    frames["patients"][:-1].to_parquet(tmp_path / "patients.parquet")
+    second = checked_with(spec, "second", {})
+    assert failures(second) == set()
+    ran = {(check.table, check.name) for check in second.verdict.checks}
+    assert {("patients, as whole subjects", "exposure_membership"), ("visits", "exposure_near_copies")} <= ran
+    assert ("visits", "dcr") not in ran
+
+
+def test_a_small_table_of_copies_is_blocked_under_other_parents(tmp_path):
+    frames = {name: frame for name, frame in hospital().items() if name in ("patients", "visits")}
+    frames["visits"] = frames["visits"].query("patient_id < 200")
+    link = {"key": "visit_id", "foreign_keys": [to("patients", "patient_id")]}
+    spec = spec_of(tmp_path, frames, {"patients": {"key": "patient_id", "engine": "ar"}, "visits": link})
+    run = sampled(spec, "planted")
+    path = run.table("visits").sample / "visits.parquet"
+    made, real = pd.read_parquet(path), frames["visits"].dropna()
+    trained = real[~held_out(real[["patient_id"]])].reset_index(drop=True)[: len(made)]
+    made.loc[trained.index, ["seen", "pressure", "ward"]] = trained
+    write_table([made], [path])
+    assert ("visits", "exact_copies") in {(it.table, it.name) for it in check.check(spec, run).verdict.failures}
 
 
 def test_a_later_release_is_tested_with_the_earlier_and_says_whom_that_covers(project):

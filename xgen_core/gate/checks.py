@@ -1,8 +1,10 @@
 """All the gate's checks, in the order in which they are shown."""
 
+from collections.abc import Iterable
+
 from xgen_core.gate import soundness
 from xgen_core.gate.definition import Definition
-from xgen_core.gate.evidence import Evidence
+from xgen_core.gate.evidence import Evidence, Rows
 from xgen_core.gate.group_checks import GROUP_CHECKS
 from xgen_core.gate.privacy_checks import PRIVACY_CHECKS
 from xgen_core.gate.utility_checks import UTILITY_CHECKS
@@ -51,3 +53,8 @@ SOUNDNESS_CHECKS: tuple[Definition[Evidence], ...] = (
 )
 STATISTICAL_CHECKS = (*PRIVACY_CHECKS, *UTILITY_CHECKS)
 CHECKS: tuple[Definition[Evidence], ...] = (*SOUNDNESS_CHECKS, *STATISTICAL_CHECKS, *GROUP_CHECKS)
+
+
+def checks_named(names: Iterable[str]) -> list[Definition[Rows]]:
+    known = {definition.name: definition for definition in STATISTICAL_CHECKS}
+    return [known[name] for name in names]

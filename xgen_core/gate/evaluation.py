@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import bdtrc
 
 from xgen_core.errors import InputError, suggest
 from xgen_core.gate.cell_checks import CELL_CHECKS, Unprotected
@@ -17,14 +16,12 @@ from xgen_core.gate.group_checks import require_modelled
 from xgen_core.gate.judge import run_checks
 from xgen_core.gate.limits import EvaluationLimits, Limits
 from xgen_core.gate.verdict import Check, Verdict
+from xgen_core.metrics.overlap import repeats_train, shadows_train
 from xgen_core.settings import validated
 from xgen_core.tables.encoded import Encoded, hash_rows
 from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
-
-# A holdout is refused if over this share of it repeats training rows, and chance gives as much this rarely.
-OVERLAP_SHARE, OVERLAP_CHANCE = 0.01, 1e-6
 
 
 @dataclass(frozen=True)
@@ -106,7 +103,7 @@ def evaluate(
         seed=random_state,
     )
     _require_variety(evidence.train)
-    _require_apart(evidence.train, evidence.holdout)
+    _require_apart(evidence.train, evidence.holdout, random_state)
     return Evaluation(run_checks((*CHECKS, *CELL_CHECKS), evidence, bounds), evidence, bounds)
 
 
@@ -119,21 +116,13 @@ def _require_variety(train: Encoded) -> None:
         )
 
 
-def _require_apart(train: Encoded, holdout: Encoded) -> None:
-    """Training rows in the holdout would cancel their own copies. Natural twins fall on either side by chance."""
-    if not train.features:
-        return
-    hashes = np.concatenate([hash_rows(train.values), hash_rows(holdout.values)])
-    _, codes, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-    held = np.bincount(codes[len(train) :], minlength=len(counts))[counts == 2]
-    straddling, share = int((held == 1).sum()), len(holdout) / len(hashes)
-    if straddling > OVERLAP_SHARE * len(holdout):
-        chance = bdtrc(straddling - 1, len(held), 2 * share * (1 - share))
-        if chance < OVERLAP_CHANCE:
-            raise InputError(
-                "holdout: far more of its rows are also in train than chance explains, which would hide copies. "
-                "Split the real table at random, and train the generator on one part only."
-            )
+def _require_apart(train: Encoded, holdout: Encoded, seed: int) -> None:
+    if train.features and (repeats_train(train, holdout) or shadows_train(train, holdout, seed=seed)):
+        raise InputError(
+            "holdout: far more of its rows are also in train, whole or slightly changed, than chance explains, which "
+            "would hide copies. Split the real table at random, by subject if one person has several rows, and train "
+            "the generator on one part only."
+        )
 
 
 def _names(given: Iterable[object] | None) -> list[str]:

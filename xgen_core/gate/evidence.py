@@ -12,6 +12,7 @@ from xgen_core.errors import InputError
 from xgen_core.metrics.copies import Copies
 from xgen_core.metrics.matches import Matches
 from xgen_core.metrics.rows import Population
+from xgen_core.metrics.unusual import unusual_circles
 from xgen_core.tables.encoded import Encoded, Integers
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.shares import matched_rows, strata_of
@@ -76,6 +77,10 @@ class Rows:
     def copies(self) -> Copies:
         return self.once(_copies)
 
+    @property
+    def circles(self) -> list[Integers]:
+        return self.once(_circles)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Evidence(Rows):
@@ -125,3 +130,7 @@ def _matches(rows: Rows) -> Matches:
 
 def _copies(rows: Rows) -> Copies:
     return Copies.find(rows.population.rows, rows.synthetic, rows.matches)
+
+
+def _circles(rows: Rows) -> list[Integers]:
+    return unusual_circles(rows.population, seed=rows.seed, n_jobs=rows.n_jobs)

@@ -1,63 +1,79 @@
-"""Exposure over time: many releases of the same people tell more than one, so all are tested together."""
+"""Exposure over time: many releases of the same people tell more than one, so all are judged together."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from xgen_core.errors import InputError
-from xgen_core.gate.evidence import Evidence
-from xgen_core.gate.judge import judge_rows
+from xgen_core.gate.checks import checks_named
+from xgen_core.gate.definition import Definition, Outcome
+from xgen_core.gate.evidence import Rows
+from xgen_core.gate.judge import run_check
 from xgen_core.gate.limits import Limits
-from xgen_core.gate.verdict import Check, Verdict
-from xgen_core.tables.encoded import Encoded
-from xgen_core.tables.kinds.base import Column
-from xgen_core.tables.kinds.storage import cells_of
+from xgen_core.gate.verdict import Check
+from xgen_core.metrics.estimates import Estimate
+from xgen_core.metrics.pooling import Marks, Pool
+from xgen_core.tables.encoded import Encoded, Integers
+from xgen_core.tables.preparation import Preparation
 
 PREFIX = "exposure_"
-POOLED_CHECKS = ("exact_copies", "near_copies", "unusual_copies", "membership")
-_ADVICE = (
+COPY_CHECKS = ("exact_copies", "near_copies", "unusual_copies")
+POOLED_CHECKS = (*COPY_CHECKS, "membership")
+_APPROVAL = "Publishing it anyway takes a separate approval by one of `approval.exposure_approvers`."
+_TOO_MUCH = (
     "Together with the earlier versions, this one would show too much. Release less often, or with a lower "
-    "`capacity`. Publishing it anyway takes a separate approval by one of `approval.exposure_approvers`."
+    f"`capacity`. {_APPROVAL}"
+)
+_UNTESTED = (
+    "These versions left no record for this test, and their columns or rows have changed too much to test them now. "
+    f"{_APPROVAL} Later versions won't ask again."
 )
 
 
-def judge_exposure(evidence: Evidence, earlier: Iterable[pd.DataFrame], limits: Limits) -> Verdict:
-    """On today's subjects, in the columns that every version has. With no earlier version, there are no checks."""
-    frames = list(earlier)
-    if not frames:
-        return Verdict(checks=[])
-    shared = [column.source.name for column in evidence.preparation.columns if all(_has(it, column) for it in frames)]
-    wanted = [feature.column in shared for feature in evidence.train.features]
-    # Today's own values stand in for the columns that take no part.
-    filler = evidence.frame.drop(columns=shared)
-    pool = [evidence.synthetic.values]
-    for frame in frames:
-        whole = filler.take(np.zeros(len(frame), np.int64)).reset_index(drop=True).join(frame[shared])
-        pool.append(evidence.preparation.encode(whole).values)
-    values = np.hstack(pool)
-    sides = evidence.train, evidence.holdout, Encoded(evidence.train.features, values, np.arange(values.shape[1]))
-    features = tuple(feature for feature, kept in zip(evidence.train.features, wanted, strict=True) if kept)
-    train, holdout, pooled = (replace(rows, features=features, values=rows.values[wanted]) for rows in sides)
-    verdict = judge_rows(evidence.table, train, holdout, pooled, POOLED_CHECKS, limits=limits, seed=evidence.seed)
-    return Verdict(checks=[_as_pooled(check, len(frames) + 1) for check in verdict.checks])
+def marks_of(rows: Rows, tags: Integers) -> Marks:
+    """`tags` has one for each training row, and then for each held-out one."""
+    return Marks.of(tags, len(rows.synthetic), rows.matches, rows.copies, rows.circles)
 
 
-def _has(frame: pd.DataFrame, column: Column) -> bool:
-    """Whether an earlier version has the column, in a type that today's can read."""
-    if column.source.name in frame and column.features():
-        with suppress(InputError):
-            column.encode(cells_of(frame[column.source.name]), np.empty((len(column.features()), len(frame))))
-            return True
-    return False
+def judge_exposure(rows: Rows, pool: Pool, names: Collection[str], limits: Limits) -> list[Check]:
+    """Those of the named checks that can be pooled. Only a measured excess gets a name that can be accepted."""
+    versions, checks = 1 + len(pool.named) + len(pool.unnamed), []
+    for alone in checks_named(name for name in POOLED_CHECKS if name in names):
+
+        def measure(_: Rows, name: str = alone.name) -> Estimate:
+            return pool.membership(rows.seed) if name == "membership" else pool.copies(name)
+
+        title = f"{alone.title}, all {versions} versions together"
+        check = run_check(replace(alone, title=title, run=measure, advice=_TOO_MUCH), rows, limits)
+        checks.append(check.model_copy(update={"name": ("pooled_" if check.value is None else PREFIX) + check.name}))
+    return checks
 
 
-def _as_pooled(check: Check, versions: int) -> Check:
-    """Only a measured excess can be accepted by name. A check that couldn't be computed blocks outright."""
-    update = {
-        "name": ("pooled_" if check.value is None else PREFIX) + check.name,
-        "title": f"{check.title}, all {versions} versions together",
-    }
-    return check.model_copy(update=update | ({} if check.passed or check.value is None else {"advice": _ADVICE}))
+def judge_coverage(rows: Rows, tested: int, versions: int, limits: Limits) -> Check:
+    """For versions that left no marks, and must be tested on today's rows."""
+    definition: Definition[Rows] = Definition(
+        PREFIX + "coverage",
+        "Earlier versions tested",
+        lambda _: Outcome(tested == versions, tested, f"all {versions}"),
+        "Each earlier version without a record of its own was tested on today's people.",
+        _UNTESTED,
+        unit="count",
+        question="safe",
+    )
+    return run_check(definition, rows, limits)
+
+
+def encode_earlier(preparation: Preparation, frame: pd.DataFrame) -> Encoded:
+    """An earlier version in today's encoding, in the columns that it has."""
+    if not set(frame) <= {column.name for column in preparation.table_schema.columns}:
+        raise InputError("the source no longer has all its columns.")
+    columns = [column for column in preparation.columns if column.source.name in frame]
+    schema, rulebook = preparation.table_schema, preparation.rulebook
+    return Preparation(table_schema=schema, columns=columns, changes=[], rulebook=rulebook).encode(frame)
+
+
+def narrowed(real: Encoded, like: Encoded) -> Encoded:
+    """Real rows in the columns of an earlier version."""
+    columns = {feature.column for feature in like.features}
+    return replace(real, features=like.features, values=real.values[[it.column in columns for it in real.features]])

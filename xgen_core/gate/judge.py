@@ -1,90 +1,22 @@
 """Runs the checks on one table. A gated check that can't be computed fails."""
 
 import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import pandas as pd
-
-from xgen_core.errors import InputError, XgenError, suggest
-from xgen_core.gate.checks import CHECKS, STATISTICAL_CHECKS
+from xgen_core.errors import XgenError
 from xgen_core.gate.definition import Definition, Itemised, Outcome
-from xgen_core.gate.evidence import Evidence, Rows
+from xgen_core.gate.evidence import Rows
 from xgen_core.gate.limits import Bound, Limits
 from xgen_core.gate.verdict import Check, Finding, Verdict
 from xgen_core.metrics.estimates import Estimate
-from xgen_core.tables.encoded import Encoded, Integers
-from xgen_core.tables.preparation import Preparation
 from xgen_core.threads import map_in_threads
 
 # Far finer than any interval, and keeps the last bits of floating point out of a candidate's digest.
 DIGITS = 6
 
 Seen = TypeVar("Seen", bound=Rows)
-
-
-def judge(
-    table: str,
-    preparation: Preparation,
-    train: Encoded,
-    holdout: Encoded,
-    synthetic: pd.DataFrame,
-    *,
-    limits: Limits,
-    suite: dict[str, Any] | None,
-    expected_rows: int | None,
-    target: str | None = None,
-    sensitive: Iterable[str] = (),
-    shares: dict[str, Any] | None = None,
-    subjects: Integers | None = None,
-    only: Collection[str] | None = None,
-    seed: int,
-    n_jobs: int | None = None,
-    keep: Callable[[Evidence], object] | None = None,
-) -> Verdict:
-    """With no `suite`, one is drafted from the protected training rows. `keep` is handed the evidence."""
-    evidence = Evidence(
-        table=table,
-        preparation=preparation,
-        train=train,
-        holdout=holdout,
-        frame=synthetic.reset_index(drop=True).rename(columns=str),
-        suite=suite,
-        expected_rows=expected_rows,
-        target=target,
-        sensitive=tuple(sensitive),
-        shares=shares,
-        subjects=subjects,
-        tuned=limits.detection.tuned,
-        seed=seed,
-        n_jobs=n_jobs,
-    )
-    verdict = run_checks([it for it in CHECKS if only is None or it.name in only], evidence, limits)
-    if keep:
-        keep(evidence)
-    return verdict
-
-
-def judge_rows(
-    table: str,
-    train: Encoded,
-    holdout: Encoded,
-    synthetic: Encoded,
-    names: Iterable[str],
-    *,
-    limits: Limits,
-    seed: int,
-    n_jobs: int | None = None,
-) -> Verdict:
-    """The named statistical checks, on three tables with the same features."""
-    known = {definition.name: definition for definition in STATISTICAL_CHECKS}
-    wanted = list(names)
-    if unknown := [name for name in wanted if name not in known]:
-        raise InputError(f'"{unknown[0]}" is not a statistical check. {suggest(unknown[0], known)}')
-    tuned = limits.detection.tuned
-    rows = Rows(table=table, train=train, holdout=holdout, made=synthetic, tuned=tuned, seed=seed, n_jobs=n_jobs)
-    return run_checks([known[name] for name in wanted], rows, limits)
 
 
 def run_checks(definitions: Sequence[Definition[Seen]], evidence: Seen, limits: Limits) -> Verdict:

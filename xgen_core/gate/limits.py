@@ -93,5 +93,5 @@ class EvaluationLimits(Limits):
     """With those for the checks that only another generator's table needs."""
 
     real_details: AtMost = AtMost(max=0.0025)
-    real_keys: AtMost | None = None
-    held_back_values: AtMost | None = None
+    real_keys: AtMost = AtMost(max=0.0025)
+    held_back_values: AtMost = AtMost(max=0.0)

@@ -5,11 +5,9 @@ from xgen_core.gate.evidence import Rows
 from xgen_core.metrics import copies
 from xgen_core.metrics.attacks import attribute_inference, linkability
 from xgen_core.metrics.dcr import dcr
-from xgen_core.metrics.dependence import lost_dependence
 from xgen_core.metrics.estimates import Estimate
 from xgen_core.metrics.membership import membership, membership_tpr
 from xgen_core.metrics.singling_out import singling_out
-from xgen_core.metrics.unusual import unusual_circles
 
 
 def _dcr(evidence: Rows) -> Estimate:
@@ -27,9 +25,7 @@ def _near_copies(evidence: Rows) -> Estimate:
 
 
 def _unusual_copies(evidence: Rows) -> Estimate:
-    found = evidence.copies
-    circles = unusual_circles(evidence.population, seed=evidence.seed, n_jobs=evidence.n_jobs)
-    return copies.unusual_copies(evidence.population, found, circles)
+    return copies.unusual_copies(evidence.population, evidence.copies, evidence.circles)
 
 
 def _membership(evidence: Rows) -> Estimate:
@@ -52,10 +48,6 @@ def _singling_out(evidence: Rows) -> Estimate:
 
 def _linkability(evidence: Rows) -> Estimate:
     return linkability(evidence.population, evidence.synthetic, seed=evidence.seed, n_jobs=evidence.n_jobs)
-
-
-def _lost_dependence(evidence: Rows) -> Estimate:
-    return lost_dependence(evidence.train, *evidence.alike(evidence.holdout), seed=evidence.seed)
 
 
 _MEMORISED = (
@@ -150,15 +142,5 @@ PRIVACY_CHECKS: tuple[Definition[Rows], ...] = (
         unit="share",
         only_if_shown=True,
         question="safe",
-    ),
-    Definition(
-        "lost_dependence",
-        "Lost links between columns",
-        _lost_dependence,
-        "How much of the way real values go together is missing. Shuffled columns lose all of it.",
-        "The columns were made too independently. Give the generator more rows, or raise the engine's capacity.",
-        unit="share",
-        only_if_shown=True,
-        question="useful",
     ),
 )

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from xgen_core.errors import InputError
+from xgen_core.gate.checks import checks_named
 from xgen_core.gate.definition import Definition, Outcome
 from xgen_core.gate.evidence import Rows
-from xgen_core.gate.judge import judge_rows, run_check
+from xgen_core.gate.judge import run_check, run_checks
 from xgen_core.gate.limits import Limits
 from xgen_core.gate.rule_checks import as_expectations
 from xgen_core.gate.verdict import Check, Finding
@@ -51,7 +52,7 @@ class RelatedEvidence:
         return real, made
 
 
-def judge_database(evidence: RelatedEvidence, limits: Limits, seed: int) -> list[Check]:
+def judge_links(evidence: RelatedEvidence, limits: Limits, seed: int) -> list[Check]:
     graph, checks = evidence.synthetic.graph, []
 
     def run(table: str, definition: Definition[Rows]) -> None:
@@ -66,13 +67,17 @@ def judge_database(evidence: RelatedEvidence, limits: Limits, seed: int) -> list
         run(link.child, _child_counts(evidence, link))
         if evidence.train[link.parent].features and evidence.train[link.child].features:
             run(link.child, _correlations(evidence, link))
-    for family in (family for family in graph.families if len(family) > 1):
-        name = f"{next(table for table in family if table in evidence.published)}, as whole subjects"
-        sides = [{table: side[table] for table in family} for side in (evidence.train, evidence.holdout, evidence.made)]
-        train, holdout, made = map(summaries, sides)
-        checks += judge_rows(name, train, holdout, made, HISTORY_CHECKS, limits=limits, seed=seed).checks
-        run(name, _copied_histories(*sides))
     return checks
+
+
+def whole_subjects(name: str, train: Tables, holdout: Tables, made: Tables, limits: Limits, seed: int) -> Rows:
+    """A row for each subject, in the order of their numbers."""
+    trained, held_out, synthetic = map(summaries, (train, holdout, made))
+    return Rows(table=name, train=trained, holdout=held_out, made=synthetic, tuned=limits.detection.tuned, seed=seed)
+
+
+def judge_histories(subjects: Rows, train: Tables, holdout: Tables, made: Tables, limits: Limits) -> list[Check]:
+    return run_checks([*checks_named(HISTORY_CHECKS), _copied_histories(train, holdout, made)], subjects, limits).checks
 
 
 def _keys(database: Database, table: str) -> Definition[Rows]:

@@ -1,4 +1,4 @@
-"""Is it useful? Only detection and collapse have a limit by default."""
+"""Is it useful? Only lost dependence, detection and collapse have a limit by default."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from xgen_core.gate.verdict import Finding
 from xgen_core.metrics import coverage, pairs, prediction
 from xgen_core.metrics.collapse import variety
 from xgen_core.metrics.comparison import Breakdown, Compared
+from xgen_core.metrics.dependence import lost_dependence
 from xgen_core.metrics.detection import detection
 from xgen_core.metrics.estimates import Estimate
 from xgen_core.metrics.shape import shape
@@ -30,6 +31,10 @@ def _itemised(found: Breakdown) -> Itemised:
     return Itemised(found.estimate, findings)
 
 
+def _lost_dependence(evidence: Rows) -> Estimate:
+    return lost_dependence(evidence.train, *evidence.alike(evidence.holdout), seed=evidence.seed)
+
+
 def _detection(evidence: Rows) -> Estimate:
     tables = evidence.alike(evidence.holdout)
     return replace(detection(*tables, seed=evidence.seed, n_jobs=evidence.n_jobs, tuned=evidence.tuned), fresh=0.5)
@@ -43,6 +48,16 @@ _KINDS = "Check the columns' kinds, and that protection did not pool or cap most
 _TIES = "Ties between columns were lost. Give the engine more rows or more capacity, or declare them as rules."
 
 UTILITY_CHECKS: tuple[Definition[Rows], ...] = (
+    Definition(
+        "lost_dependence",
+        "Lost links between columns",
+        _lost_dependence,
+        "How much of the way real values go together is missing. Shuffled columns lose all of it.",
+        "The columns were made too independently. Give the generator more rows, or raise the engine's capacity.",
+        unit="share",
+        only_if_shown=True,
+        question="useful",
+    ),
     Definition(
         "detection",
         "Detection",

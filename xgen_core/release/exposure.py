@@ -1,26 +1,37 @@
 """What the store knows of a table's earlier versions, withdrawn ones too."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from xgen_core.gate.exposure import PREFIX
-from xgen_core.gate.verdict import Verdict
+from xgen_core.errors import InputError
+from xgen_core.gate.evidence import Rows
+from xgen_core.gate.exposure import PREFIX, judge_coverage, judge_exposure, marks_of
+from xgen_core.gate.verdict import Check, Verdict
+from xgen_core.metrics.pooling import Marks, Pool
 from xgen_core.release.candidate import PUBLIC, Candidate
-from xgen_core.release.files import Record
+from xgen_core.release.files import Record, write_private
+from xgen_core.release.holdout import tags_of
 from xgen_core.release.ledger import Ledger, Published
+from xgen_core.release.prepared import load_prepared
+from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.report.context import Exposure
 from xgen_core.tables.encoded import Integers
 from xgen_core.tables.writers import read_parquet
 
-SUBJECTS = "subjects.json"
+SUBJECTS, EXPOSURE = "subjects.json", "exposure"
 _KEPT_DRAWS = 2_000
+# Keys have lasted if this share of a version's subjects is found again. Rows with no key must nearly all be.
+_LASTING_KEYS, _LASTING_ROWS = 0.5, 0.95
 
 
 class Subjects(Record):
@@ -29,10 +40,47 @@ class Subjects(Record):
     draws: dict[str, list[int]]
 
 
-def save_subjects(draws: dict[str, Integers], candidate_folder: Path) -> None:
-    Subjects(draws={table: own[:_KEPT_DRAWS].tolist() for table, own in draws.items()}).save(
-        candidate_folder / SUBJECTS
-    )
+class Exposed(Record):
+    """A version's marks, after those of any earlier ones that left none.
+
+    `named_by` is the subject or key column. Records with the same `naming` give the same person the same tag.
+    """
+
+    named_by: str | None
+    naming: str
+    marks: list[Marks]
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A table's rows or a family's whole subjects, with a tag for each real one.
+
+    `columns` has each published table's. `read` sets an earlier version's tables beside today's real rows.
+    """
+
+    rows: Rows
+    tags: Integers
+    columns: Mapping[str, Collection[str]]
+    read: Callable[[Mapping[str, pd.DataFrame]], Rows]
+    unit: Literal["rows", "subjects"] = "rows"
+
+    @property
+    def table(self) -> str:
+        return next(iter(self.columns))
+
+    def path(self, folder: Path, table: str) -> Path:
+        return folder / EXPOSURE / self.unit / f"{table}.json"
+
+    def share_found(self, tags: Iterable[int]) -> float:
+        sample = pd.Index(tags)
+        return float(sample.isin(self.tags).mean()) if len(sample) else 0.0
+
+
+def save_subjects(draws: dict[str, Integers], draft: Path) -> None:
+    """Also moves in the marks. The draft lies in the run's work folder, where judging left them."""
+    Subjects(draws={table: own[:_KEPT_DRAWS].tolist() for table, own in draws.items()}).save(draft / SUBJECTS)
+    for path in (draft.parent / EXPOSURE).glob("*/*.json"):
+        write_private(draft / path.relative_to(draft.parent), path.read_bytes())
 
 
 @dataclass(frozen=True)
@@ -46,22 +94,55 @@ class Past:
             candidate.contents()  # A version that has gone missing must not lower the exposure.
         return candidates
 
-    def _earlier(self, table: str, columns: Collection[str]) -> list[tuple[Candidate, str]]:
-        """Each version's table of this name, and any that has left the spec but has most of these columns."""
+    def _names(self, candidate: Candidate, table: str, columns: Collection[str]) -> list[str]:
+        """A version's table of this name, and any that has left the spec but has most of these columns."""
         found = []
-        for candidate in self._candidates:
-            for path in sorted((candidate.folder / PUBLIC).glob("*.parquet")):
-                alike = 2 * len(set(pq.read_schema(path).names) & set(columns)) > len(columns)
-                if path.stem == table or (alike and path.stem not in self.spec.tables):
-                    found.append((candidate, path.stem))
-        return found
+        for path in sorted((candidate.folder / PUBLIC).glob("*.parquet")):
+            alike = 2 * len(set(pq.read_schema(path).names) & set(columns)) > len(columns)
+            if path.stem == table or (alike and path.stem not in self.spec.tables):
+                found.append(path.stem)
+        return sorted(found, key=lambda name: name == table)
 
-    def frames(self, table: str, columns: Collection[str]) -> Iterator[pd.DataFrame]:
-        return (read_parquet(it.folder / PUBLIC / f"{name}.parquet") for it, name in self._earlier(table, columns))
+    def judge(self, run: Run, tested: Tested, alone: list[Check]) -> list[Check]:
+        """Pools the checks that passed `alone` with the earlier versions, and leaves today's marks for later ones."""
+        records, unmarked = self._records(tested)
+        named_by, periodic = _named_by(run, tested.table), self._is_periodic(tested.table)
+        last = records[-1] if records else None
+        naming = f"{tested.table} {run.extraction().inputs[:16]}"
+        if last and last.named_by == named_by:
+            lasted = tested.share_found(last.marks[-1].sample) >= _LASTING_KEYS
+            # Those who aren't found have left, if their keys would have lasted or they were another period's.
+            if (lasted or periodic) if named_by else (periodic and not lasted):
+                naming = last.naming
+        late = [_test_now(*version, tested, named=bool(named_by), periodic=periodic) for version in unmarked]
+        made_up, today = [marks for marks in late if marks], marks_of(tested.rows, tested.tags)
+        Exposed(named_by=named_by, naming=naming, marks=[*made_up, today]).save(tested.path(run.work, tested.table))
+
+        named = [marks for it in records if it.naming == naming for marks in it.marks]
+        unnamed = [marks for it in records if it.naming != naming for marks in it.marks]
+        pool, limits = Pool(today, tested.tags, named + made_up, unnamed), self.spec.gate
+        checks = judge_exposure(tested.rows, pool, [it.name for it in alone], limits) if records or made_up else []
+        return checks + ([judge_coverage(tested.rows, len(made_up), len(late), limits)] if late else [])
+
+    def _records(self, tested: Tested) -> tuple[list[Exposed], list[tuple[Candidate, dict[str, str]]]]:
+        """The versions' records, and the versions since the last of them, each with its names for today's tables."""
+        records: list[Exposed] = []
+        unmarked: list[tuple[Candidate, dict[str, str]]] = []
+        for candidate in self._candidates:
+            names = {table: self._names(candidate, table, columns) for table, columns in tested.columns.items()}
+            paths = dict.fromkeys(tested.path(candidate.folder, name) for own in names.values() for name in own)
+            if found := [Exposed.load(path) for path in paths if path.exists()]:
+                records, unmarked = records + found, []
+            elif len(present := {table: own for table, own in names.items() if own}) >= min(len(names), 2):
+                unmarked += [(candidate, dict(zip(present, own, strict=True))) for own in product(*present.values())]
+        return records, unmarked
+
+    def _is_periodic(self, table: str) -> bool:
+        return ":data_interval_start" in (self.spec.tables[table].source.query or "")
 
     def exposure(self, table: str, columns: Collection[str], verdict: Verdict, draws: Integers) -> Exposure | None:
         """`draws` are today's training subjects'."""
-        earlier = self._earlier(table, columns)
+        earlier = [(it, name) for it in self._candidates for name in self._names(it, table, columns)]
         if not earlier:
             return None
         known = {draw for it, name in earlier for draw in Subjects.load(it.folder / SUBJECTS).draws.get(name, ())}
@@ -71,6 +152,26 @@ class Past:
             limit=self.spec.gate.membership.max,
             coverage=float(np.isin(sample, draws).mean()) if sample else 0.0,
         )
+
+
+def _named_by(run: Run, table: str) -> str | None:
+    """A related table's rows take their subject's tag, which comes from the family's first table."""
+    first = next((family[0] for family in run.spec.graph.families if table in family), table)
+    schema = load_prepared(run, first).preparation.table_schema
+    return schema.subject or schema.key
+
+
+def _test_now(
+    candidate: Candidate, names: dict[str, str], tested: Tested, *, named: bool, periodic: bool
+) -> Marks | None:
+    """A version that left no marks is tested on today's rows, if they have its columns and are on the same sides."""
+    draws = Subjects.load(candidate.folder / SUBJECTS).draws.get(next(iter(names.values())), [])
+    found = tested.share_found(tags_of(np.array(draws, np.int64)))
+    if found >= (_LASTING_KEYS if named else _LASTING_ROWS) or (periodic and (named or found < _LASTING_KEYS)):
+        frames = {table: read_parquet(candidate.folder / PUBLIC / f"{name}.parquet") for table, name in names.items()}
+        with suppress(InputError):
+            return marks_of(tested.read(frames), tested.tags)
+    return None
 
 
 def _membership(verdict: Verdict, table: str) -> float | None:

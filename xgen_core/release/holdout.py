@@ -26,6 +26,11 @@ def split_holdout(frame: pd.DataFrame, schema: Schema, secret: bytes) -> tuple[p
     return frame[~held].reset_index(drop=True), frame[held].reset_index(drop=True)
 
 
+def tags_of(draws: Integers) -> Integers:
+    """Draws shifted so that the held-out ones are the negative ones."""
+    return draws - int(np.ceil(HELD_BELOW))
+
+
 def in_stable_order(frame: pd.DataFrame, key: tuple[str, ...] = ()) -> pd.DataFrame:
     """A database returns rows in any order, and the same rows must give the same release."""
     if key:

@@ -1,23 +1,26 @@
 """Judges one table's final files."""
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pandas import DataFrame
 
-from xgen_core.gate.evidence import Evidence
-from xgen_core.gate.exposure import judge_exposure
-from xgen_core.gate.judge import judge
+from xgen_core.gate.checks import CHECKS
+from xgen_core.gate.evidence import Evidence, Rows
+from xgen_core.gate.exposure import COPY_CHECKS, encode_earlier, narrowed
+from xgen_core.gate.judge import run_checks
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
 from xgen_core.gate.soundness import MIN_SYNTHETIC_ROWS
 from xgen_core.gate.suites import draft_suite
 from xgen_core.gate.verdict import Check, Verdict
 from xgen_core.metrics.rows import subject_count
-from xgen_core.release.exposure import Past
+from xgen_core.release.exposure import Past, Tested
 from xgen_core.release.files import private_file
-from xgen_core.release.prepared import Prepared, load_rows
+from xgen_core.release.prepared import Prepared, load_rows, load_tags
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.report.aggregates import summarise
@@ -53,35 +56,42 @@ def take_files(
 def judge_table(
     spec: Spec, run: Run, table: str, prepared: Prepared, frame: DataFrame, past: Past, subjects: Integers | None
 ) -> JudgedTable:
-    """A related table comes with its `subjects`. If it is too small to judge alone, their histories stand for it."""
+    """A related table comes with its `subjects`. If it is too small to judge alone, it is only searched for copies."""
     preparation, options = prepared.preparation, spec.tables[table]
     train, holdout = (load_rows(run, table, part, preparation) for part in ("train", "holdout"))
     suite = run.terms.suites.get(table) or draft_suite(table, preparation, train)
-    judgeable = train.features and subject_count(holdout) >= MIN_HOLDOUT_SUBJECTS and len(frame) >= MIN_SYNTHETIC_ROWS
-    alone = judgeable or not (subjects is not None and spec.graph.is_linked(table))
-    kept: list[Evidence] = []
-    verdict = judge(
-        table,
-        preparation,
-        train,
-        holdout,
-        frame,
-        limits=spec.gate,
+    evidence = Evidence(
+        table=table,
+        preparation=preparation,
+        train=train,
+        holdout=holdout,
+        frame=frame.rename(columns=str),
         suite=suite,
         expected_rows=prepared.rows if subjects is None else None,
         target=options.target,
-        sensitive=options.sensitive,
+        sensitive=tuple(options.sensitive),
         shares=options.shares,
         subjects=subjects,
-        only=None if alone else ("columns", "expectations"),
+        tuned=spec.gate.detection.tuned,
         seed=run.seed(table, "check"),
-        keep=kept.append,
     )
-    if not alone:
-        return JudgedTable(verdict, suite, None)
+    comparable = bool(train.features and len(train) and len(holdout) and len(frame))
+    large = comparable and subject_count(holdout) >= MIN_HOLDOUT_SUBJECTS and len(frame) >= MIN_SYNTHETIC_ROWS
+    alone = large or not (subjects is not None and spec.graph.is_linked(table))
+    few = ("columns", "expectations", *(COPY_CHECKS if comparable else ()))
+    verdict = run_checks([it for it in CHECKS if alone or it.name in few], evidence, spec.gate)
+    charts = summarise(evidence, verdict) if alone else None
+
+    def read(frames: Mapping[str, DataFrame]) -> Rows:
+        made = encode_earlier(preparation, frames[table])
+        sides = narrowed(train, made), narrowed(holdout, made)
+        return Rows(table=table, train=sides[0], holdout=sides[1], made=made, seed=evidence.seed)
+
     # A table that is blocked anyway may not even be readable.
-    pooled = judge_exposure(kept[0], past.frames(table, frame.columns) if verdict.passed else (), spec.gate).checks
-    return JudgedTable(Verdict(checks=[*verdict.checks, *pooled]), suite, summarise(kept[0], verdict))
+    if verdict.passed and comparable:
+        tested = Tested(evidence, np.concatenate(load_tags(run, table)), {table: frame.columns}, read)
+        verdict = Verdict(checks=[*verdict.checks, *past.judge(run, tested, verdict.checks)])
+    return JudgedTable(verdict, suite, charts)
 
 
 def _same_rows(table: str, judged: DataFrame, path: Path) -> Check:

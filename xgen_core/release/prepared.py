@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xgen_core.release.files import Record, private_file
+from xgen_core.release.holdout import tags_of
 from xgen_core.release.run import Run
-from xgen_core.tables.encoded import Encoded
+from xgen_core.tables.encoded import Encoded, Integers
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.relations.layout import Layout
 
@@ -42,6 +43,16 @@ def save_rows(run: Run, table: str, part: str, rows: Encoded) -> None:
 
 def load_rows(run: Run, table: str, part: str, preparation: Preparation) -> Encoded:
     return Encoded(preparation.features, *load_arrays(run, table, part, "prepare"))
+
+
+def save_tags(run: Run, table: str, draws: Integers) -> None:
+    tags = tags_of(draws)
+    save_arrays(run, table, "tags", tags[tags >= 0], tags[tags < 0])
+
+
+def load_tags(run: Run, table: str) -> list[Integers]:
+    """Whose each training row is, and each held-out one."""
+    return load_arrays(run, table, "tags", "prepare")
 
 
 def save_arrays(run: Run, table: str, name: str, *arrays: NDArray[Any]) -> None:

@@ -15,12 +15,12 @@ from xgen_core.report.charts import Associations, Bar, ColumnChart, Line, Matrix
 from xgen_core.report.grouping import group
 from xgen_core.tables.encoded import Encoded, Floats, Integers
 from xgen_core.tables.kinds.temporal import Elapsed
+from xgen_core.tables.notes import FATES
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import People
 
 MOST_ROWS, MOST_CHARTS, MOST_IN_HEAT_MAP = 30_000, 40, 16
 QUERIES, REFERENCE_ROWS, CURVE_POINTS = 2_000, 5_000, 25
-_FATES = {"id": "Replaced by new keys", "pii": "Replaced by made-up details", "text": "Left empty, as free text"}
 
 
 def summarise(evidence: Evidence, verdict: Verdict) -> TableCharts:
@@ -141,7 +141,7 @@ def _protection(preparation: Preparation, train: Encoded) -> list[Protected]:
         return "a few people's rows" if rows <= few else "under 1% of rows" if share < 0.01 else f"{share:.0%} of rows"
 
     columns = preparation.table_schema.columns
-    lines = [Protected(it.name, _FATES[it.kind], "every row") for it in columns if it.kind in _FATES]
+    lines = [Protected(it.name, FATES[it.kind], "every row") for it in columns if it.kind in FATES]
     for change in preparation.changes:
         rare = f"Values that fewer than {least} people share were held back"
         for action, rows in (rare, change.rare_rows), ("Extreme values were capped", change.capped_rows):

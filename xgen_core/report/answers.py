@@ -15,6 +15,8 @@ _FAULTS = {
     "unusual_copies": "unusual people, who are easy to recognise, reappear in it",
     "membership": "one could tell who was in the real data",
     "real_details": "it holds real people's personal details",
+    "real_keys": "it holds real people's keys",
+    "held_back_values": "it holds rare labels or extreme values that belong to a few real people",
     "copied_histories": "it holds a real person's whole history",
     "keys": "its keys repeat, or refer to rows that aren't there",
     "null_rates": "some columns are empty more or less often than the real ones",
@@ -23,6 +25,8 @@ _FAULTS = {
     "lost_dependence": "its columns no longer go together as the real ones do",
     "collapse": "it repeats the same rows too often",
 }
+# Their failure shows nothing either way.
+_LACKING = ("holdout", "exposure_coverage")
 _MOST_FAULTS = 3
 
 
@@ -53,7 +57,7 @@ def _safe(verdict: Verdict) -> Answer:
     question, checks = "Is it safe?", _gated(verdict, "safe")
     if faults := _faults(checks):
         return Answer(question, "No", "bad", faults)
-    thin = any(check.name in ("holdout", "rows", "checks") for check in verdict.failures)
+    thin = any(check.name in ("rows", "checks", *_LACKING) for check in verdict.failures)
     if thin or not checks or not all(check.passed for check in checks):
         return Answer(question, "Can't tell", "attention", "The privacy checks lacked the data that they need.")
     if any(check.name == "columns" for check in verdict.failures):
@@ -96,8 +100,8 @@ def _gated(verdict: Verdict, question: str) -> list[Check]:
 
 
 def _faults(checks: list[Check]) -> str:
-    """Checks that measured a fault. Too few held-out people, or no figure at all, shows nothing either way."""
-    failed = [check for check in checks if not check.passed and check.value is not None and check.name != "holdout"]
+    """Checks that measured a fault."""
+    failed = [it for it in checks if not it.passed and it.value is not None and it.name not in _LACKING]
     faults = list(dict.fromkeys(_FAULTS.get(check.name, f"it fails the check “{check.title}”") for check in failed))
     return " ".join(f"{fault[0].upper()}{fault[1:]}." for fault in faults[:_MOST_FAULTS])
 

@@ -61,21 +61,8 @@ def _rows(checks: list[Check]) -> list[tuple[bool, tuple[str, str, str, str]]]:
     """The gated checks. Those that only show the table to be whole share one row, unless they fail."""
     whole = [check for check in checks if check.gated and check.passed and check.question == "whole"]
     others = any(check.question == "whole" and not check.passed for check in checks)
-    rows = (
-        [
-            (
-                True,
-                (
-                    "Completeness, otherwise" if others else "Completeness",
-                    "passed",
-                    wording.counted(len(whole), "check"),
-                    "",
-                ),
-            )
-        ]
-        if whole
-        else []
-    )
+    title = "Completeness, otherwise" if others else "Completeness"
+    rows = [(True, (title, "passed", wording.counted(len(whole), "check"), ""))] if whole else []
     for check in checks:
         if check.gated and check not in whole:
             value = f"{wording.figure(check)} ({span})" if (span := wording.interval(check)) else wording.figure(check)

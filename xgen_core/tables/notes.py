@@ -9,7 +9,7 @@ from xgen_core.tables.rules.labels import uncommon_labels
 from xgen_core.tables.rules.language import parse, spelt
 from xgen_core.tables.schema import Schema
 
-_FATES = {"id": "Replaced by new keys", "pii": "Faked", "text": "Left empty, as free text"}
+FATES = {"id": "Replaced by new keys", "pii": "Faked", "text": "Left empty, as free text"}
 
 
 def preparation_notes(preparation: Preparation) -> list[str]:
@@ -31,7 +31,7 @@ def subject_notes(schema: Schema) -> list[str]:
 
 
 def identifier_notes(schema: Schema) -> list[str]:
-    named = ((fate, (it.name for it in schema.columns if it.kind == kind)) for kind, fate in _FATES.items())
+    named = ((fate, (it.name for it in schema.columns if it.kind == kind)) for kind, fate in FATES.items())
     return [line for fate, names in named for line in _listing(fate, names)]
 
 

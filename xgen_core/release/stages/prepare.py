@@ -7,8 +7,8 @@ from xgen_core.errors import InputError
 from xgen_core.gate.group_checks import require_modelled
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
 from xgen_core.release.holdout import HELD_BELOW, HOLDOUT_SHARE, in_stable_order, subject_draws
-from xgen_core.release.prepared import Prepared, save_arrays, save_prepared
-from xgen_core.release.related.preparing import prepare_related
+from xgen_core.release.prepared import Prepared, save_arrays, save_prepared, save_tags
+from xgen_core.release.related.preparing import prepare_related, split_source
 from xgen_core.release.review_notes import overridden_guesses, require_usable_target
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec, TableSpec
@@ -38,6 +38,8 @@ def _prepare_graph(spec: Spec, run: Run) -> None:
     else:
         done = all(run.table(table).sample.exists() for table in spec.graph.tables)
     if not done and not run.digest():
+        for table, draws in split_source(spec, run).draws.items():
+            save_tags(run, table, draws)
         prepare_related(spec, run)
     for table in spec.graph.tables:
         run.table(table).extract.unlink(missing_ok=True)
@@ -63,6 +65,7 @@ def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> 
         weakened=[f"tables.{table}.{line}" for line in overridden_guesses(frame, options, schema)],
         notes=[f"{table}: {note}" for note in notes],
     )
+    save_tags(run, table, draws)
     save_arrays(run, table, "draws", np.unique(draws[draws >= HELD_BELOW]))
     save_prepared(run, table, prepared, preparation.encode(train), preparation.encode(holdout))
 
