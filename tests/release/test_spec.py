@@ -38,6 +38,11 @@ BASE = "name: p\ntables:\n  t:\n    source: {path: a.csv}\n"
         (BASE + "approval: {approvers: ann}", "approval.approvers: must be a list"),
         (BASE + "approval: {approvers: [ann, Ann]}", "approval.approvers: holds the same name twice"),
         (BASE + "approval: {approvers: [ann], required: 2}", "approval: `required` is 2 but `approvers` names 1"),
+        (
+            BASE + "\trows: 5",
+            "line 5, column 1: not valid YAML (found character '\\t' that cannot start any token). Ind",
+        ),
+        (BASE + "    columns: {a: {kind: id, first_year: 1900}}", "tables.t.columns.a: `first_year` applies"),
         (BASE + "gate: &a [*a]", "can't be read as YAML"),
         (BASE + "gate: !!python/name:len", "line 5, column 7: not valid YAML"),
     ],
@@ -67,6 +72,11 @@ def test_settings_and_project(project):
     assert spec.publish.formats == ("parquet", "csv")
     assert spec.destination == project.folder / "published" / "p"
     assert spec_paths(project.folder) == [project.path]
+
+
+def test_public_labels_stay_as_typed(tmp_path):
+    (tmp_path / "p.yaml").write_text(BASE + "    columns: {a: {public: [NO, 0713, 250.00, 12:30, 7, 1.5]}}")
+    assert load_spec(tmp_path / "p.yaml").tables["t"].columns["a"].public == ["NO", "0713", "250.00", "12:30", 7, 1.5]
 
 
 def test_reading_state_imports_nothing_heavy():

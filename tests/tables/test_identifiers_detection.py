@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from faker import Faker
 
-from xgen_core.tables.identifiers.detection import detect, subject_candidates
+from xgen_core.tables.identifiers.detection import detect
+from xgen_core.tables.identifiers.subjects import subject_candidates
 
 ROWS = 1000
 

@@ -133,10 +133,6 @@ def test_dates_declared_personal_are_faked_as_dates():
     assert pd.to_datetime(days).dt.year.between(1940, 2005).all()
 
 
-def test_free_text_comes_out_null():
-    assert learn(PEOPLE, "text").generate(0, 3, seed=0).isna().tolist() == [True] * 3
-
-
 def test_bad_declarations_name_the_column_and_the_fix():
     with pytest.raises(InputError, match=r'columns\.key\.fake: .* Did you mean "email"'):
         learn(PEOPLE, "pii", "e-mail")

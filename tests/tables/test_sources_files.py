@@ -117,6 +117,7 @@ def test_zip_archive(tmp_path):
         (["31/01/2024", "NA"], "str", ["31/01/2024", None]),
         (["True", "NULL"], "boolean", [True, None]),
         (["Zoe\u0308", "Zo\u00eb"], "str", ["Zo\u00eb", "Zo\u00eb"]),
+        (["New\u00a0York", "New York", "a\u00a0b"], "str", ["New York", "New York", "a\u00a0b"]),
         (["NA", "NA"], "str", ["NA", "NA"]),
         (["", ""], "str", [None, None]),
         (["two\nlines", "a, b"], "str", ["two\nlines", "a, b"]),
@@ -144,6 +145,10 @@ def test_an_ambiguous_mark_follows_other_columns_or_is_refused(read):
 
 def test_columns_can_stay_text(read):
     assert values(read("code,n\n1.10,1\n1.1,2\n", as_text=["code"])["code"]) == ["1.10", "1.1"]
+
+
+def test_a_separator_line_above_words(read):
+    assert read("sep=,\nname,city,smoker\nAnn,Oslo,no\n").shape == (1, 3)
 
 
 def test_one_column(read):
@@ -186,6 +191,7 @@ def test_unusual_headers_lose_no_row(read, content, names):
         ("SECRET,34,1.5\nx,35,2.5\ny,36,3.5\n", "line 1 holds values where the column names should be"),
         ("a,b\nSECRETé,1\n".encode("latin-1"), "isn't UTF-8"),
         ("a,b\nSECRET,1\n".encode("utf-16"), "isn't UTF-8"),
+        ("a,b\nSECRET,1\nx,2".encode("utf-16-le"), "UTF-8"),
         (("a,b\n" + "x,1\n" * 9_000 + "SECRETé,1\n").encode("latin-1"), "isn't UTF-8"),
         (",".join(f"c{n}" for n in range(MAX_COLUMNS + 1)) + "\n", "the limit is 2,000"),
         ("a,b\n1,SECRET" + "x" * MAX_CELL_BYTES + "\n", "over the limit"),
@@ -290,6 +296,12 @@ def test_excel_types_and_title_rows(tmp_path):
     expected = {**columns, "zip": ["00713", "10001"], "n": [1, None]}
     assert {name: values(column) for name, column in frame.items()} == expected
     assert [str(dtype) for dtype in frame.dtypes[:5]] == ["str", "Int64", "float64", "bool", "date32[day][pyarrow]"]
+
+
+def test_a_long_sheet_away_from_the_corner(tmp_path):
+    rows = [[], [], [None, "ward", "cost"], *([None, "a", n] for n in range(5_100)), [None, "b", 1.234]]
+    frame = read_file(save_workbook(tmp_path / "b.xlsx", data=rows))
+    assert frame.to_dict("list") == {"ward": ["a"] * 5_100 + ["b"], "cost": [*range(5_100), 1.234]}
 
 
 def test_a_stored_number_is_never_in_doubt(tmp_path):

@@ -10,6 +10,8 @@ from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
 from xgen_core.tables.sources.files import read_file
 
+WORDS = [f"{first}{last}" for first in ("ka", "lo", "mi", "nu", "po") for last in ("bex", "dor", "fin", "gut", "haz")]
+
 
 @pytest.fixture
 def read(tmp_path):
@@ -29,6 +31,13 @@ def read(tmp_path):
         "SECRET,,north\nx,34,north\ny,35,south\n",
         "SECRET@example.org,red\nb@example.org,green\nc@example.org,blue\n",
         "Mary Smith,red\nJohn Brown,green\nAnna Jones,blue\nPeter Miller,grey\n",
+        "SECRET-17,red\nAB-18,green\nCD-19,blue\n",
+        "Mary,Quito\nBo,Lima\nCy,Oslo\n",
+        "SECRET,?,34\n" + "".join(f"{word},{n},{n + 20}\n" for n, word in enumerate(WORDS)),
+        "SECRET,unknown,34,7.5\n" + "".join(f"{word.upper()},{n},{n + 20},1.5\n" for n, word in enumerate(WORDS)),
+        "female,north\n" + "".join(f"{word},{word[::-1]}\n" for word in WORDS),
+        "FR,France\nDE,Germany\nSE,Sweden\n" * 20,
+        "SECRET,north,north\nx,north,south\ny,south,north\n",
     ],
 )
 def test_a_first_record_of_words_is_not_taken_for_a_header(read, content):
@@ -45,10 +54,21 @@ def test_a_first_record_of_words_is_not_taken_for_a_header(read, content):
         "Dr Name,Ward 1\nJohn Brown,a\nAnna Jones,b\nPeter Miller,c\n",
         "sex,region\nf,north\nsex,region\nm,south\n",
         "0,1\n0,1\n1,1\n0,0\n",
+        "Name,City\n" + "".join(f"{word.title()},{word[::-1].title()}\n" for word in WORDS),
+        "home_town\n" + "\n".join(WORDS),
+        "Farbe,Form\n" + "Rot,Rund\nBlau,Eckig\n" * 20,
+        "id,0.5,1,2,4\n" + "".join(f"{n},0.5,{n},2,3\n" for n in range(200)),
+        "id,milk,tea,eggs\n" + "1,milk,,eggs\n2,,tea,\n" * 20,
     ],
 )
 def test_real_headers_are_kept(read, content):
     assert list(read(content).columns) == content.splitlines()[0].split(",")
+
+
+def test_a_sheet_without_a_header_is_refused(tmp_path):
+    pd.DataFrame({"a": WORDS, "b": WORDS[::-1]}).to_excel(tmp_path / "a.xlsx", header=False, index=False)
+    with pytest.raises(InputError, match="header seems to be missing"):
+        read_file(tmp_path / "a.xlsx")
 
 
 @pytest.mark.parametrize("name", ["cost", "phone"])

@@ -10,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from xgen_core.errors import InputError
+from xgen_core.tables.sources.notices import collecting_notices
 from xgen_core.tables.sources.sql import BATCH_ROWS, connect, connect_sqlite, is_sqlite, read_sql, table_names
 
 KEY = "0b9f1c1e-8a55-4c5e-9d0a-3f1f6a1b2c3d"
@@ -18,7 +19,7 @@ POSTGRES_COLUMNS = [
     ("smallint", "3", "Int16", 3),
     ("real", "0.5", "float32", 0.5),
     ("numeric(10, 2)", "12.5", "decimal128(10, 2)[pyarrow]", Decimal("12.50")),
-    ("numeric", "0.125", "decimal128(3, 3)[pyarrow]", Decimal("0.125")),
+    ("numeric", "0.125", "decimal128(38, 3)[pyarrow]", Decimal("0.125")),
     ("numeric(5, 1)", "NaN", "decimal128(5, 1)[pyarrow]", None),
     ("boolean", "true", "boolean", True),
     ("date", "2024-01-31", "date32[day][pyarrow]", date(2024, 1, 31)),
@@ -80,6 +81,25 @@ def test_types_hold_across_batches_and_parameters_are_bound(postgres):
         frame = read_sql(connection, query=query, parameters={"edge": BATCH_ROWS, "label": "it's", "unused": 1})
     assert row(frame, 0) == [None, Decimal(100), "it's", True]
     assert row(frame, BATCH_ROWS) == [BATCH_ROWS + 1, Decimal("0.125"), "it's", True]
+
+
+def test_endless_dates_are_null_with_a_word(postgres):
+    postgres("CREATE TABLE sources.terms (day date, at timestamptz, days date[])")
+    postgres("INSERT INTO sources.terms VALUES ('infinity', '-infinity', '{infinity}'), ('2024-01-31', NULL, NULL)")
+    with connect("main-warehouse") as connection, collecting_notices() as notices:
+        frame = read_sql(connection, table="sources.terms")
+    assert [row(frame, 0), row(frame, 1)] == [[None, None, '["infinity"]'], [date(2024, 1, 31), None, None]]
+    assert [str(dtype) for dtype in frame.dtypes[:2]] == ["date32[day][pyarrow]", "datetime64[us, UTC]"]
+    assert len(notices) == 2 and 'column "day"' in notices[1]
+
+
+def test_a_table_is_found_as_people_write_its_name(postgres):
+    postgres('CREATE MATERIALIZED VIEW sources."Visits" AS SELECT 7 AS n')
+    with connect("main-warehouse") as connection:
+        for name in ("sources.Visits", "sources.visits", '"sources"."Visits"', 'sources."Visits"'):
+            assert row(read_sql(connection, table=name), 0) == [7]
+        with pytest.raises(InputError, match=r'"sources\.Visits"'):
+            read_sql(connection, table="visits")
 
 
 def test_one_read_only_snapshot_with_odd_names(postgres):

@@ -1,9 +1,13 @@
 """Columns whose cells are spelt in more than one way."""
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from tests.tables.test_preparation import protected
+from tests.tables.test_preparation import prepare, protected
+from xgen_core.tables.kinds.centuries import first_year
+from xgen_core.tables.kinds.number_text import NumberFormat
 
 DAYS = pd.Series(pd.date_range("2024-08-01", periods=60)).repeat(12).reset_index(drop=True)
 
@@ -38,6 +42,73 @@ def test_one_spelling_settles_the_order_of_another_with_its_separator():
 @pytest.mark.parametrize("amounts", [["$5", "$7.50", "$1,200"], ["5%", "7.5%", "none"], ["9,99 €", "20,00 €"]])
 def test_a_few_amounts_keep_their_spelling(amounts):
     assert protected(amounts * 10).tolist() == amounts * 10
+
+
+@pytest.mark.parametrize(
+    ("example", "places", "expected"),
+    [
+        ("$1,234.50", 2, ["$0.00", "-$7.50", "$1,234,567.13", "$100,000,000,000,000,000,000.00", "$0.00"]),
+        ("1 234 €", 2, ["0 €", "-7.50 €", "1 234 567.13 €", "100 000 000 000 000 000 000 €", "0 €"]),
+        ("1234,5%", None, ["0,0%", "-7,5%", "1234567,126%", "100000000000000000000,0%", "0,0000001%"]),
+    ],
+)
+def test_amounts_of_any_size_are_written_in_full(example, places, expected):
+    numbers = np.array([0, -7.5, 1234567.126, 1e20, 1e-7])
+    assert NumberFormat.parse(example).write(numbers, np.zeros(5, bool), places).to_pylist() == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "last"),
+    [
+        ("dob", 1930, 1945),
+        ("Geburtsdatum", 1927, 2026),
+        ("x", 1935, 1962),
+        ("x", 1930, 2005),
+        ("x", 1965, 2035),
+        ("x", 2001, 2028),
+        ("x", 2028, 2033),
+        ("x", 2020, 2060),
+        ("maturity", 2030, 2062),
+    ],
+)
+def test_two_digit_years_get_their_century(name, first, last):
+    cells = pa.array([f"13/01/{year % 100:02}" for year in range(first, last + 1)])
+    assert last - 99 <= first_year(name, cells, "%d/%m/%y", this_year=2026) <= first
+
+
+@pytest.mark.parametrize(
+    "spell", [lambda days: days.strftime("%d/%m/%y"), lambda days: days.strftime("%y%m%d").astype(int)]
+)
+def test_births_come_before_visits_in_a_saved_preparation(spell):
+    born = pd.date_range("1945-01-13", "2003-01-01", periods=400).normalize()
+    frame = pd.DataFrame({"birth_date": spell(born), "seen": born + pd.Timedelta(days=4000)})
+    preparation = prepare(frame, rules=["birth_date < seen"])
+    assert not any(preparation.rulebook.breaches(preparation.terms(frame)).values())
+    weeks = preparation.encode(frame).values[0]
+    assert np.corrcoef(weeks, np.arange(400))[0, 1] > 0.999 and preparation.describe(0, weeks[:1])[0].startswith("194")
+
+
+def test_a_few_large_amounts_show_their_thousands_mark():
+    amounts = [f"${cents / 100:.2f}" for cents in range(100, 20_100)]
+    assert protected([*amounts, *["$1,200.00"] * 5]).tolist()[-5:] == ["$1,200.00"] * 5
+
+
+def test_the_first_year_can_be_declared():
+    frame = pd.DataFrame({"born": pd.date_range("1855-01-13", periods=300).strftime("%d/%m/%y")})
+    preparation = prepare(frame, columns={"born": {"first_year": 1800}})
+    assert preparation.describe(0, preparation.encode(frame).values[0, :1])[0].startswith("1855")
+
+
+def test_json_that_few_rows_share_is_free_text_and_no_key():
+    frame = pd.DataFrame(
+        {
+            "meta": [f'{{"n": {n // 2}, "plan": "b"}}' for n in range(200)],
+            "scores": [f"[{n}, 7]" for n in range(200)],
+            "tags": ['["x", "y"]', '["z"]'] * 100,
+        }
+    )
+    schema = prepare(frame).table_schema
+    assert [column.kind for column in schema.columns] == ["text", "text", "category"] and schema.subject is None
 
 
 @pytest.mark.parametrize("case", [str.lower, str.upper, str.title])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tests.tables.test_preparation import protected
-from xgen_core.tables.identifiers.detection import subject_candidates
+from xgen_core.tables.identifiers.subjects import subject_candidates
 
 PERSON = pd.Series(np.repeat(np.arange(300), np.random.default_rng(0).integers(1, 9, 300)))
 

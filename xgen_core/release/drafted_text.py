@@ -34,7 +34,9 @@ def _guess(column: ColumnSchema, declared: ColumnOptions | None, *, empty: bool)
     order_needs_saying = re.match(r"%-?[dm]\W%-?[dm]", column.format or "")
     details = {"fake": column.fake, "format": column.format if order_needs_saying else declared and declared.format}
     given = {key: value for key, value in details.items() if isinstance(value, str)}
-    return {"kind": column.kind, **given} if given else column.kind, column.reason
+    years = f"; two-digit years are {column.first_year} to {column.first_year + 99}, unless `first_year` is set"
+    reason = column.reason + (years if "%y" in (column.format or "") else "")
+    return {"kind": column.kind, **given} if given else column.kind, reason
 
 
 def inline(value: str | Mapping[str, str]) -> str:

@@ -69,8 +69,8 @@ def _check_omitted(source: pd.DataFrame, table: TableSpec, reviewed: Reviewed) -
             raise InputError(f'omit: the source has no column "{name}". {suggest(name, list(source))}')
     if table.omit and table.subject is None:
         # Imported late: it loads numba.
-        from xgen_core.tables.identifiers.detection import detect, subject_candidates
-        from xgen_core.tables.identifiers.unnamed_keys import unnamed_key
+        from xgen_core.tables.identifiers.detection import detect
+        from xgen_core.tables.identifiers.subjects import subject_candidates, unnamed_key
 
         guesses = {name: detect(name, source[name]) for name in table.omit if name in source}
         keys = [name for name, guess in guesses.items() if guess and guess.kind == "id"]

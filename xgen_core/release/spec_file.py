@@ -13,6 +13,13 @@ MAX_BYTES = 1_000_000
 MAX_NODES = 100_000
 
 _OUTLINES = {"spec": "`name` and `tables`; `xgen init` drafts one", "policy": "floors, such as `min_count: 5`"}
+_SLIPS = {
+    "(?m)^```": "Remove the lines of backticks, which were copied with it.",
+    r"(?m)^ *\t": "Indent with spaces, not tabs.",
+    "\u00a0": "The file has no-break spaces, as pasted text does: replace them with plain ones.",
+}
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.0|\.\d*[1-9])?")
+_TEXT = "tag:yaml.org,2002:str"
 _CREDENTIALS = re.compile(r"://[^\s/@:]*:[^\s@]*@|://\S*[?&;](password|pwd|token|secret|sig)=", re.IGNORECASE)
 
 
@@ -27,9 +34,8 @@ def read_document(path: Path, kind: str = "spec") -> Any:
         # PyYAML's own message quotes the line, which may hold a password.
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        fix = "Check indentation and quotes."
-        if b"\xc2\xa0" in path.read_bytes():
-            fix += " The file has no-break spaces, as pasted text does: replace them with plain ones."
+        text = (mark and mark.buffer) or ""
+        fix = next((fix for sign, fix in _SLIPS.items() if re.search(sign, text)), "Check indentation and quotes.")
         raise InputError(f"{place}not valid YAML ({error.problem}). {fix}") from None
     except InputError:
         raise
@@ -54,10 +60,12 @@ def _parse(content: bytes, kind: str) -> Any:
 
 
 def _walk(node: yaml.Node, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], yaml.Node]]:
-    """Every node with its place. Refuses repeated keys, and keeps keys such as `2024` or `no` as text."""
+    """Every node with its place. Refuses repeated keys, and keeps keys and labels such as `2024` or `no` as text."""
     yield place, node
     if isinstance(node, yaml.SequenceNode):
         for index, item in enumerate(node.value):
+            if isinstance(item, yaml.ScalarNode) and place[-1] == "public" and not _PLAIN_NUMBER.fullmatch(item.value):
+                item.tag = _TEXT  # YAML would read Norway's NO as false, and 0713 as 459.
             yield from _walk(item, (*place, str(index)))
     elif isinstance(node, yaml.MappingNode):
         seen: set[str] = set()
@@ -70,5 +78,5 @@ def _walk(node: yaml.Node, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, 
                 raise InputError(f"{'.'.join((*place, key.value))}: is given again on line {line}. Keep one.")
             seen.add(key.value)
             if key.tag != "tag:yaml.org,2002:merge":
-                key.tag = "tag:yaml.org,2002:str"
+                key.tag = _TEXT
             yield from _walk(value, (*place, key.value))

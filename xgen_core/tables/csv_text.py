@@ -36,7 +36,9 @@ def from_cells(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     """Undo `to_cells`, given cells that a CSV parser has unquoted."""
     if pa.types.is_dictionary(kind):
         kind = kind.value_type
-    text = pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1", max_replacements=1)
+    text = cells
+    if pc.any(pc.starts_with(cells, "'")).as_py():
+        text = pc.replace_substring_regex(cells, f"^'({_FORMULA})", r"\1", max_replacements=1)
     if pa.types.is_duration(kind):
         return pa.chunked_array([pa.array(pd.to_timedelta(text.to_pandas()))]).cast(kind)
     if pa.types.is_time(kind):
@@ -47,6 +49,8 @@ def from_cells(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
 def _replace_where(text: pa.Array, condition: str, pattern: str, replacement: str) -> pa.Array:
     """Matching is much faster than replacing, and few cells match."""
     chosen = pc.match_substring_regex(text, condition).fill_null(False)
+    if not chosen.true_count:
+        return text
     replaced = pc.replace_substring_regex(text.filter(chosen), pattern, replacement, max_replacements=1)
     return pc.replace_with_mask(text, chosen, replaced)
 

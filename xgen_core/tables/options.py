@@ -26,6 +26,7 @@ class ColumnOptions(Settings):
     kind: Kind | None = None
     fake: str | None = None
     format: str | None = None
+    first_year: int | None = Field(default=None, ge=1000, le=9900)
     public: bool | list[str | int | float] = False
     rare: Literal["label", "redraw"] = "label"
 
@@ -42,6 +43,8 @@ class ColumnOptions(Settings):
             "public": (self.public, LABEL_KINDS),
             "rare": (self.rare != "label", LABEL_KINDS),
         }
+        if self.first_year and (self.kind not in (None, "date", "timestamp") or self.fake or self.public):
+            raise ValueError("`first_year` applies to the kinds date, timestamp. Remove it, or change `kind`.")
         given = {key: kinds for key, (value, kinds) in uses.items() if value}
         for key, kinds in given.items():
             if self.kind and self.kind not in kinds:

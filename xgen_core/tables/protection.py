@@ -45,13 +45,17 @@ class People:
 
     def enough(self, rows: Mask) -> bool:
         """Whether these rows belong to at least `min_count` subjects."""
-        count = len(pd.unique(self.subjects[rows])) if self.repeated else np.count_nonzero(rows)
-        return bool(count >= self.min_count)
+        return self.count(rows) >= self.min_count
+
+    def count(self, rows: Mask | slice = slice(None)) -> int:
+        subjects = self.subjects[rows]
+        return int(np.count_nonzero(np.bincount(subjects))) if self.repeated else len(subjects)
 
     def holders(self, codes: Integers, labels: int) -> Integers:
         """The number of subjects that hold each of the codes 0 to `labels - 1`."""
         if self.repeated and labels:
-            codes = pd.unique(self.subjects * labels + codes) % labels
+            pairs = np.sort(self.subjects.astype(np.int64, copy=False) * labels + codes)
+            codes = pairs[np.diff(pairs, prepend=-1) != 0] % labels
         return np.bincount(codes, minlength=labels)
 
 
@@ -65,11 +69,16 @@ class Spread:
 
     @classmethod
     def of(cls, values: Numbers, people: People) -> "Spread":
+        distinct, rows = np.unique(values, return_counts=True)
         if not people.repeated:
-            distinct, rows = np.unique(values, return_counts=True)
             return cls(distinct, rows, rows)
-        distinct, codes, rows = np.unique(values, return_inverse=True, return_counts=True)
-        return cls(distinct, rows, people.holders(codes, len(distinct)))
+        # Only a subject with several rows can hold a value twice.
+        several = np.bincount(people.subjects)[people.subjects] > 1
+        codes, found = pd.factorize(values[several])
+        repeats = np.bincount(codes) - people.take(several).holders(codes, len(found))
+        holders = rows.copy()
+        holders[np.searchsorted(distinct, found[repeats > 0])] -= repeats[repeats > 0]
+        return cls(distinct, rows, holders)
 
     def mirrored(self) -> "Spread":
         return Spread(-self.values[::-1], self.rows[::-1], self.holders[::-1])
@@ -89,8 +98,11 @@ def extremes(values: Numbers, people: People) -> tuple[Any, Any]:
     """The values of the `min_count`-th lowest and highest subjects. These are real values: never store them."""
     lowest = highest = values
     if people.repeated:
-        each = pd.Series(values).groupby(people.subjects, sort=False)
-        lowest, highest = each.min().to_numpy(), each.max().to_numpy()
+        present = np.bincount(people.subjects) > 0
+        lowest, highest = np.full(len(present), values.max()), np.full(len(present), values.min())
+        np.minimum.at(lowest, people.subjects, values)
+        np.maximum.at(highest, people.subjects, values)
+        lowest, highest = lowest[present], highest[present]
     rank = min(people.min_count, len(lowest))
     return np.partition(lowest, rank - 1)[rank - 1].item(), np.partition(highest, -rank)[-rank].item()
 

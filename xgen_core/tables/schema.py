@@ -7,9 +7,10 @@ import pandas as pd
 import pyarrow as pa
 
 from xgen_core.errors import InputError, suggest
-from xgen_core.tables.identifiers.detection import detect, subject_candidates
-from xgen_core.tables.identifiers.unnamed_keys import REASON, unnamed_key
+from xgen_core.tables.identifiers.detection import detect
+from xgen_core.tables.identifiers.subjects import REASON, distinct_count, subject_candidates, unnamed_key
 from xgen_core.tables.kinds.base import ColumnSchema, column_error
+from xgen_core.tables.kinds.centuries import first_year
 from xgen_core.tables.kinds.codes import code_reason
 from xgen_core.tables.kinds.inference import Reading, declared_reading, stored_reading, temporal_reading, text_reading
 from xgen_core.tables.kinds.storage import Learned, Storage, cells_of, is_number
@@ -71,7 +72,7 @@ def infer_schema(frame: pd.DataFrame, options: TableOptions | None = None) -> Sc
         columns=[_as_code(column, given[column.name], people) for column in columns],
         subject=subject,
         other_subjects=[name for name in candidates if name != subject],
-        key=next((name for name in keys if not given[name].hasnans and given[name].is_unique), None),
+        key=next((name for name in keys if distinct_count(given[name]) == len(frame)), None),
         min_count=options.min_count,
         rules=list(dict.fromkeys(options.rules)),
         mined_rules=options.mined_rules,
@@ -89,6 +90,7 @@ def _column(name: str, values: pd.Series, options: TableOptions) -> ColumnSchema
         reason=reading.reason,
         fake=reading.fake,
         format=reading.format,
+        first_year=declared.first_year or first_year(name, cells, reading.format),
         public=declared.public,
         redraw=declared.rare == "redraw",
         label=None if isinstance(values.name, str) else _portable(values.name),

@@ -20,6 +20,7 @@ from xgen_core.tables.sources.frames import to_series
 from xgen_core.threads import map_in_threads
 
 GROUP_ROWS = 131_072
+_BLOCK_BYTES = 4_000_000
 
 
 def check_output_path(path: Path) -> None:
@@ -79,9 +80,9 @@ def _as_dtype(values: pa.ChunkedArray, dtype: object) -> pd.Series:
 
 def _read_csv(path: Path, schema: pa.Schema) -> pa.Table:
     keys = [f"f{index}" for index in range(len(schema))]
-    cells = arrow_csv.read_csv(
-        pa.memory_map(str(path)),
-        arrow_csv.ReadOptions(column_names=keys),
+    reader = arrow_csv.open_csv(
+        str(path),
+        arrow_csv.ReadOptions(column_names=keys, block_size=_BLOCK_BYTES),
         arrow_csv.ParseOptions(newlines_in_values=True),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(keys, pa.string()),
@@ -90,10 +91,15 @@ def _read_csv(path: Path, schema: pa.Schema) -> pa.Table:
             quoted_strings_can_be_null=len(schema) == 1,
         ),
     )
-    return pa.table(
-        [from_cells(column[1:], kind) for column, kind in zip(cells.columns, schema.types, strict=True)],
-        names=[from_cells(column[:1], pa.string())[0].as_py() or "" for column in cells.columns],
-    )
+    parts: list[pa.Table] = []
+    with reader:
+        for batch in reader:
+            cells = pa.table(batch)
+            if not parts:
+                names = [from_cells(column[:1], pa.string())[0].as_py() or "" for column in cells.columns]
+                cells = cells[1:]
+            parts.append(pa.table(list(map(from_cells, cells.columns, schema.types)), names=names))
+    return pa.concat_tables(parts)
 
 
 def _schema(frame: pd.DataFrame) -> pa.Schema:

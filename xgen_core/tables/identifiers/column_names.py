@@ -44,6 +44,7 @@ _COUNTS = _words("""
 _PROSE = _words("""
     bio body comment comments complaint desc description details explanation feedback memo message narrative note
     notes remark remarks review summary text""")
+_OTHER_WORDS = _words("gender item label location name place sex word")
 
 # Matched against the end of the name with its words run together, so "E-Mail", "eMail" and "work_email" agree.
 _NUMBERED = "(?:number|num|nbr|no|nr|id)"
@@ -161,6 +162,12 @@ class ColumnName:
         sizes, first, last = _MEASURES | _COUNTS, self.words[0], self.words[-1]
         counted = len(self.words) > 1 and (first in ("n", "num", "avg", "mean") or self.words[:2] == ("number", "of"))
         return last in sizes or counted or (self._has(sizes) and not self._has(_LABELS | _KEYS | _WEAK_KEYS))
+
+    @property
+    def is_common(self) -> bool:
+        """Made of the words that people name columns with."""
+        words = _PEOPLE | _RECORDS | _KEYS | _WEAK_KEYS | _LABELS | _TIMES | _MEASURES | _PROSE | _OTHER_WORDS
+        return words.issuperset(self.words) or any(re.fullmatch(it, "".join(self.words)) for it in _DETAILS.values())
 
     @property
     def is_prose(self) -> bool:

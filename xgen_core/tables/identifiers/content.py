@@ -7,6 +7,7 @@ from importlib import import_module
 from xgen_core.tables.identifiers.census import Census
 
 UUID = r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+JSON = r'(?s:\{\s*["}].*|\[\s*["\[{].*|\[[^\[\]]*\])'  # Sampled text is cut short, so its end may be missing.
 CODE = r"[^\s\d]*\d\S*|[A-Z]{1,5} \d+"
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

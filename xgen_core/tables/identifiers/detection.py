@@ -1,6 +1,5 @@
 """Find the columns that must never reach a model: keys, personal details and free text."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,7 +16,6 @@ from xgen_core.tables.identifiers.column_names import ColumnName
 # With fewer values, being distinct says nothing; rule 1 holds back whatever is rare among them.
 ENOUGH_VALUES = 20
 LONGEST_CODE_LIST = 100
-_OWN_DETAILS = ("name", "email", "phone_number", "ssn", "credit_card_number", "account_number", "iban", "user_name")
 _NUMERIC_DETAILS = ("phone_number", "ssn", "credit_card_number", "account_number", "ipv4", "user_name")
 
 
@@ -54,37 +52,6 @@ def detect(name: str, values: pd.Series) -> Guess | None:
     if isinstance(values.dtype, pd.PeriodDtype | pd.IntervalDtype):
         return None
     return _text("it holds bytes or nested values")
-
-
-def subject_candidates(frame: pd.DataFrame, keys: Sequence[str], fakes: Mapping[str, str | None] = {}) -> list[str]:
-    """The keys that repeat, best first: named for a person, then clearly repeating, then with the most values.
-
-    `fakes` has the fake of each personal detail. One that tells people apart comes after the keys named for them.
-    """
-    ranked, one_row_each = [], False
-    for key in keys:
-        name, filled, distinct = ColumnName.of(key), frame[key].count(), frame[key].nunique()
-        one_row_each |= name.is_subject and distinct == len(frame)
-        if distinct < filled:
-            doubtful = filled < len(frame) / 2 or distinct > 0.95 * filled  # mostly missing, or a few stray repeats
-            ranked.append((not name.is_subject, name.is_person, doubtful, -distinct, key))
-    # Where each patient has one row, their doctor's key doesn't say whose privacy is at stake.
-    found = [key for other, person, _, _, key in sorted(ranked) if not (one_row_each and other and person)]
-    named = sum(ColumnName.of(key).is_subject for key in found)
-    return [*found[:named], *([] if one_row_each else _repeating_details(frame, fakes)), *found[named:]]
-
-
-def _repeating_details(frame: pd.DataFrame, fakes: Mapping[str, str | None]) -> list[str]:
-    ranked = []
-    for column, fake in fakes.items():
-        name, filled, distinct = ColumnName.of(column), frame[column].count(), frame[column].nunique()
-        if fake not in _OWN_DETAILS or name.is_of_another_person:
-            continue
-        if distinct == len(frame):  # each row is a person of its own
-            return []
-        if filled >= len(frame) / 2 and ENOUGH_VALUES <= distinct <= 0.95 * filled:
-            ranked.append((-distinct, column))
-    return [column for _, column in sorted(ranked)]
 
 
 def _key(reason: str) -> Guess:
@@ -189,6 +156,8 @@ def _are_dates(numbers: NDArray[np.float64]) -> bool:
 
 
 def _detect_text(name: ColumnName, census: Census) -> Guess | None:
+    if census.common_share < 0.5 and census.distinct >= ENOUGH_VALUES and census.share(content.JSON) >= 0.8:
+        return _text("it holds JSON or arrays that few rows share")
     figures = census.share(r"\D*") < 0.5
     if figures and census.share(content.AMOUNT) >= 0.8:  # money or percentages, whatever the column is called
         return None

@@ -91,18 +91,11 @@ class Fake(_Replacement):
         return {"lower": pc.utf8_lower, "upper": pc.utf8_upper}[self.case](values) if self.case else values
 
 
-class Blank(_Replacement):
-    type: Literal["blank"] = "blank"
-
-    def _values(self, numbers: NDArray[np.int64], seed: int) -> pa.Array:
-        return pa.nulls(len(numbers), pa.large_string())
-
-
-Replacement = Annotated[IntegerKey | NumberedKey | MaskedKey | Fake | Blank, Field(discriminator="type")]
+Replacement = Annotated[IntegerKey | NumberedKey | MaskedKey | Fake, Field(discriminator="type")]
 
 
 def learn_replacement(name: str, values: pd.Series, kind: str, fake: str | None, min_count: int) -> Replacement:
-    """The replacement for a column of kind "id", "pii" or "text".
+    """The replacement for a column of kind "id" or "pii".
 
     >>> keys = pd.Series([f"P-{number:05}" for number in range(1, 500)])
     >>> learn_replacement("patient", keys, "id", None, 5).generate(0, 2, seed=0).tolist()
@@ -110,8 +103,6 @@ def learn_replacement(name: str, values: pd.Series, kind: str, fake: str | None,
     """
     if fake is not None and fake not in FAKES:
         raise InputError(f"columns.{name}.fake: there is no such fake. {suggest(fake, FAKES)}")
-    if kind == "text":
-        return Blank(column=name)
     present = present_values(values)
     if is_number(present):
         return _integer_key(name, present, min_count)

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import Field
 
 from xgen_core.errors import InputError
 from xgen_core.tables.encoded import Feature, Floats
 from xgen_core.tables.kinds.storage import Learned, Storage
+from xgen_core.tables.kinds.time_text import POSIX_FIRST_YEAR
 from xgen_core.tables.options import Kind
 from xgen_core.tables.protection import People
 
@@ -27,6 +29,7 @@ class ColumnSchema(Learned):
     reason: str
     fake: str | None = None
     format: str | None = None
+    first_year: int = Field(default=POSIX_FIRST_YEAR, exclude_if=lambda year: year == POSIX_FIRST_YEAR)
     public: bool | list[str | int | float] = False
     redraw: bool = False
     label: Any = None

@@ -68,7 +68,7 @@ class Identifier(Column):
 def _belongs_to_subject(values: pd.Series, people: People, *, shared: bool) -> bool:
     """Whether a subject's rows agree on a value, which is theirs alone unless it may be `shared`, like a surname."""
     codes, found = pd.factorize(values)
-    subjects = len(pd.unique(people.subjects[codes >= 0]))
+    subjects = people.count(codes >= 0)
     pairs = people.take(codes >= 0).holders(codes[codes >= 0], len(found)).sum()
     # Only a subject's further rows are evidence: where those are few, a row's own key would pass too.
     further_rows = np.count_nonzero(codes >= 0) - subjects

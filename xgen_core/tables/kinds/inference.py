@@ -12,7 +12,7 @@ from xgen_core.tables.kinds.codes import CODE_WORDS, FEW_CODES, name_words
 from xgen_core.tables.kinds.number_text import NumberFormat, guess_number_format
 from xgen_core.tables.kinds.storage import distinct, is_number, is_text
 from xgen_core.tables.kinds.ticks import EPOCHS, Ticks
-from xgen_core.tables.kinds.time_guess import number_formats, refine, sample_of, text_formats
+from xgen_core.tables.kinds.time_guess import number_formats, refine, sample_of, shape, text_formats
 from xgen_core.tables.kinds.time_mixed import mixed_formats
 from xgen_core.tables.kinds.time_text import OR, TimeFormat
 from xgen_core.tables.options import IDENTIFIER_KINDS, LABEL_KINDS, NUMBER_KINDS, TEMPORAL_KINDS, ColumnOptions, Kind
@@ -91,11 +91,15 @@ def temporal_reading(name: str, cells: pa.Array, kind: Kind | None = None, given
     """Dates and times stored as text or as numbers. A format has to read the whole column, not a sample."""
     if not is_text(cells.type) and not is_number(cells.type):
         return None
+    sample = sample_of(cells)
+    texts = sample.to_pylist() if is_text(cells.type) and not given else []
+    shaped = text_formats(texts)
+    formats = [given] if given else shaped or _number_formats(name, sample, declared=kind is not None)
+    if not (formats or kind or any(map(shape, texts))):
+        return None
     found, places = distinct(cells)
-    sample = sample_of(found)
-    shaped = [] if given or not is_text(found.type) else text_formats(sample.to_pylist())
     fits, misfit = {}, None
-    for text in [given] if given else shaped or _number_formats(name, sample, declared=kind is not None):
+    for text in formats:
         for possible in _kinds_of(text, kind):
             readable = Ticks(found.type, text, elapsed=possible == "duration").read(found)[1]
             row = first_misfit(found, places, readable)
@@ -165,16 +169,15 @@ def text_reading(name: str, cells: pa.Array) -> Reading | None:
     """Amounts stored as text. Without a unit they could be codes, so only many values with no leading zero count."""
     if not is_text(cells.type):
         return None
-    found = cells.unique().drop_null()
-    example = guess_number_format(sample_of(found))
+    example = guess_number_format(cells)
     if not (number_format := NumberFormat.parse(example or "")):
         return None
+    found, places = distinct(cells)
     may_be_codes = len(found) <= FEW_CODES or CODE_WORDS.intersection(name_words(name))
     if may_be_codes and not (number_format.prefix + number_format.suffix).strip():
         return None
     if pc.any(pc.match_substring_regex(found, r"^0\d|^\pL+\d")).as_py():
         return None
-    found, places = distinct(cells)
     numbers = number_format.read(found)
     if first_misfit(found, places, np.isfinite(numbers)) is not None:
         return None
@@ -184,7 +187,7 @@ def text_reading(name: str, cells: pa.Array) -> Reading | None:
 
 def _declared_number_format(name: str, cells: pa.Array, example: str | None, kind: Kind) -> str:
     found, places = distinct(cells)
-    example = example or guess_number_format(sample_of(found)) or "1234"
+    example = example or guess_number_format(cells) or "1234"
     fix = 'Set `format:` to the number 1234.5 as this column would spell it, such as "$1,234.50"'
     if not (number_format := NumberFormat.parse(example)):
         raise column_error(name, f"that is not a number format. {fix}.")

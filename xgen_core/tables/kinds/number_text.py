@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.tables.encoded import Floats
+from xgen_core.tables.kinds.time_guess import sample_of
 from xgen_core.tables.protection import Mask
 
 EXAMPLE = re.compile(r"(\D*)1([,.' ]?)234(?:([.,])(\d+))?(\D*)")
@@ -47,26 +48,42 @@ class NumberFormat:
     def write(self, numbers: Floats, null: Mask, places: int | None) -> pa.Array:
         """With at least the format's own decimal places, and at most `places` if that is more."""
         found, rows = np.unique(numbers, return_inverse=True)
-        marks = str.maketrans({",": self.group, ".": self.point})
+        limit = None if places is None else max(places, self.places)
+        digits = pa.array(np.abs(found)).cast(pa.string())
+        # Arrow's shortest spelling is right unless it has an exponent or too many places.
+        odd = pc.match_substring_regex(digits, "e" if limit is None else rf"e|\.\d{{{limit + 1}}}")
+        spelled = [np.format_float_positional(abs(number), limit) for number in found[np.asarray(odd)]]
+        digits = pc.replace_with_mask(digits, odd, pa.array(spelled, pa.string()))
+        parts = pc.split_pattern(_join(digits, "."), ".")
+        whole, fraction = pc.list_element(parts, 0), pc.ascii_rtrim(pc.list_element(parts, 1), "0")
         # A price list may leave the cents off "$5", but never writes "$7.5".
         cents = 2 if not self.places and set(self.prefix + self.suffix) & set("$€£") else 0
-        texts = []
-        for number in found.tolist():
-            digits = np.format_float_positional(abs(number), None if places is None else max(places, self.places))
-            whole, _, fraction = digits.partition(".")
-            fraction = fraction.rstrip("0").ljust(self.places, "0")
-            fraction = fraction and fraction.ljust(cents, "0")
-            digits = f"{int(whole):,}.{fraction}".rstrip(".").translate(marks)
-            texts.append(f"{'-' if number < 0 else ''}{self.prefix}{digits}{self.suffix}")
-        return pa.array(texts, pa.large_string()).take(pa.array(rows, mask=null))
+        pointed = _join(self.point, pc.ascii_rpad(fraction, self.places or cents, "0"))
+        fraction = pointed if self.places else pc.if_else(pc.equal(fraction, ""), "", pointed)
+        text = _join(pc.if_else(found < 0, "-", ""), self.prefix, self._grouped(whole), fraction, self.suffix)
+        return text.cast(pa.large_string()).take(pa.array(rows, mask=null))
+
+    def _grouped(self, whole: pa.Array) -> pa.Array:
+        width = -(-(pc.max(pc.binary_length(whole)).as_py() or 1) // 3) * 3
+        padded = pc.ascii_lpad(whole, width, " ")
+        threes = [pc.utf8_slice_codeunits(padded, start, start + 3) for start in range(0, width, 3)]
+        return pc.ascii_ltrim(pc.binary_join_element_wise(*threes, self.group), f" {self.group}")
 
 
-def guess_number_format(sample: pa.Array) -> str | None:
+def _join(*pieces: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*pieces, "")
+
+
+def guess_number_format(cells: pa.Array) -> str | None:
     """The format that reads the most of these texts, if it reads half of them.
 
     >>> guess_number_format(pa.array(["$1,200.50", "$3.00"])), guess_number_format(pa.array(["0,5", "12,25"]))
     ('$1,234.50', '1234,5')
     """
+    sample, lengths = sample_of(cells), pc.binary_length(cells)
+    # Only the largest amounts show a thousands mark, and a sample can miss them.
+    longest = cells.filter(pc.equal(lengths, pc.max(lengths)))
+    sample = pa.concat_arrays([sample, sample_of(longest)[:3].cast(sample.type)]).unique()
     matches = [match for text in sample.to_pylist() if (match := _UNITS.fullmatch(text.strip()))]
     if not matches or len(matches) < len(sample) / 2:
         return None

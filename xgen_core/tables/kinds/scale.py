@@ -4,7 +4,6 @@ from fractions import Fraction
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from xgen_core.tables.encoded import Feature, Floats
 from xgen_core.tables.kinds.storage import Learned
@@ -58,8 +57,8 @@ def find_precision(values: Floats, people: People, single: bool = False) -> tupl
     spread = Spread.of(values, people)
     size = max(abs(end) for end in extremes(values, people))
     varied_rows = len(values) - spread.rows.max()
-    places = np.searchsorted(spread.values, values) if people.repeated else None
-    everyone = len(pd.unique(people.subjects)) if people.repeated else len(values)
+    everyone = people.count()
+    heaviest = np.bincount(people.subjects).max() if people.repeated else 1
 
     def few(odd: Mask) -> bool:
         rows = spread.rows[odd].sum()
@@ -67,7 +66,9 @@ def find_precision(values: Floats, people: People, single: bool = False) -> tupl
             return bool(rows == 0)
         if rows <= ODD_SHARE * varied_rows:
             return True
-        subjects = len(pd.unique(people.subjects[odd[places]])) if people.repeated else rows
+        if rows >= people.min_count * heaviest:
+            return False
+        subjects = people.count(np.isin(values, spread.values[odd])) if people.repeated else rows
         return bool(subjects < people.min_count and subjects <= everyone / 4)
 
     probe = spread.values[:: max(1, len(spread.values) // 64)]

@@ -27,7 +27,7 @@ ZERO = Scale(low=0, high=0)
 
 
 def ticks_of(source: ColumnSchema) -> Ticks:
-    return Ticks(source.storage.type, source.format, elapsed=source.kind == "duration")
+    return Ticks(source.storage.type, source.format, source.kind == "duration", source.first_year)
 
 
 class Temporal(Measured):

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from xgen_core.tables.encoded import Integers
 from xgen_core.tables.kinds.storage import distinct, is_text, present
 from xgen_core.tables.kinds.time_guess import text_formats
-from xgen_core.tables.kinds.time_text import DAY, MICROSECONDS, TimeFormat
+from xgen_core.tables.kinds.time_text import DAY, MICROSECONDS, POSIX_FIRST_YEAR, TimeFormat
 from xgen_core.tables.protection import Mask
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -30,6 +30,7 @@ class Ticks:
     type: pa.DataType
     format: str | None = None
     elapsed: bool = False
+    first_year: int = POSIX_FIRST_YEAR
 
     @property
     def per_second(self) -> int:
@@ -46,7 +47,7 @@ class Ticks:
             return np.rint(np.where(valid, numbers, 0)).astype(np.int64), valid
         found, places = distinct(cells)
         text = found.cast(pa.large_string())
-        format_ = TimeFormat(self.format or _only_format(text), self.elapsed)
+        format_ = TimeFormat(self.format or _only_format(text), self.elapsed, self.first_year)
         if not is_text(found.type):
             if pa.types.is_floating(found.type):
                 text = pa.array([f"{number:.17g}" for number in found.to_pylist()], pa.large_string())

@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.tables.kinds.codes import name_words
+from xgen_core.tables.kinds.storage import is_text
 from xgen_core.tables.kinds.time_text import ORDINAL, TimeFormat
 
 SAMPLE = 500
+MOST_SORTED = 10_000
 LONGEST = 60
 DATE_WORDS = {"date", "dt", "day", "datum", "dob", "birthday", "birthdate", "born", "yyyymmdd", "on", "issued"}
 INSTANT_WORDS = {"timestamp", "ts", "epoch", "datetime", "at", "time", "date", "created", "updated", "unix"}
@@ -35,11 +37,23 @@ _DATES = {
     r"\d+ days": ["%D days"],
     r"": [""],
 }
+_ANY_DATE = re.compile("|".join(_DATES))
+_ORDINAL = re.compile(rf"(?<=\d){ORDINAL}")
 
 
-def sample_of(found: pa.Array) -> pa.Array:
-    """Evenly spaced among the sorted values, so that the order of the rows doesn't matter."""
-    return found.take(pc.sort_indices(found)[:: len(found) // SAMPLE + 1])
+def sample_of(cells: pa.Array) -> pa.Array:
+    """Some distinct values in order, whatever the order of the rows. Text is thinned first, as it is slow to sort."""
+    cells = cells.drop_null()
+    if is_text(cells.type) and len(cells) > MOST_SORTED:
+        from xgen_core.tables.identifiers.census import Census  # It loads numba, which small files don't need.
+
+        cells = Census.of(cells.cast(pa.large_string())).sample
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        ordered = np.sort(cells.to_numpy())
+        found = pa.array(ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]])
+    else:
+        found = cells.unique().sort()
+    return found[:: len(found) // SAMPLE + 1]
 
 
 def text_formats(sample: list[str]) -> list[str]:
@@ -65,7 +79,7 @@ def shape(text: str) -> tuple[str, ...]:
     """The formats that one text looks like."""
     if len(text) >= LONGEST:
         return ()
-    text, clock = re.sub(rf"(?<=\d){ORDINAL}", "", text.strip()), ""
+    text, clock = _ORDINAL.sub("", text.strip()), ""
     if match := _CLOCK.search(text):
         half = match["half"] or ""
         clock = ("%I:%M" if half else "%H:%M") + (":%S" if match["seconds"] else "")
@@ -74,8 +88,8 @@ def shape(text: str) -> tuple[str, ...]:
         before = text[: match.start()]
         text = re.sub(r"(T|,? +)$", "", before)
         clock = before[len(text) :] + clock
-    for pattern, formats in _DATES.items():
-        if (text or clock) and (match := re.fullmatch(pattern, text)):
+    for pattern, formats in _DATES.items() if (text or clock) and _ANY_DATE.fullmatch(text) else ():
+        if match := re.fullmatch(pattern, text):
             return tuple(format_.format(*match.groups()) + clock for format_ in formats)
     return ()
 

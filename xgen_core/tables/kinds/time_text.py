@@ -1,7 +1,7 @@
 """Dates and times as text. A format's one table of fields both reads and writes, whatever the platform or locale."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -18,6 +18,7 @@ MONTHS = [
     *("July", "August", "September", "October", "November", "December"),
 ]
 OR = " | "
+POSIX_FIRST_YEAR = 1969
 ORDINAL = "(?:st|nd|rd|th)"
 TOKEN = re.compile(r"%(?:-[mdHI]|\^[bB]|[1-9]f|[YymdbBHIMSfpPzD])")
 NUMBERS = {"Y": "year", "y": "year", "m": "month", "d": "day", "H": "hour", "I": "hour", "M": "minute", "S": "second"}
@@ -54,6 +55,7 @@ class TimeFormat:
 
     text: str
     elapsed: bool = False
+    first_year: int = POSIX_FIRST_YEAR  # of the hundred that %y stands for
 
     @property
     def has_date(self) -> bool:
@@ -82,7 +84,7 @@ class TimeFormat:
 
     @property
     def _alternatives(self) -> list["TimeFormat"]:
-        return [TimeFormat(text, self.elapsed) for text in self.text.split(OR)]
+        return [replace(self, text=text) for text in self.text.split(OR)]
 
     def read(self, text: pa.Array) -> tuple[Integers, Mask]:
         first, *others = self._alternatives
@@ -110,7 +112,7 @@ class TimeFormat:
         hour, minute, second = number("hour"), number("minute"), number("second")
         valid = found.is_valid().to_numpy(zero_copy_only=False) & (minute < 60) & (second < 60)
         if "%y" in self.text:
-            year = year + np.where(year < 69, 2000, 1900)
+            year = self.first_year + (year - self.first_year) % 100
         if "month_name" in fields:
             names = pa.array([name[:length].lower() for length in (9, 3, 4) for name in MONTHS], text.type)
             place = pc.index_in(pc.ascii_lower(fields["month_name"]), names).fill_null(-1).to_numpy()

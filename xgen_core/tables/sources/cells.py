@@ -13,7 +13,6 @@ from xgen_core.errors import InputError
 from xgen_core.tables.kinds.codes import FEW_CODES, ends_like_a_code
 from xgen_core.tables.kinds.number_text import NumberFormat, guess_number_format
 from xgen_core.tables.kinds.storage import is_number, is_text
-from xgen_core.tables.kinds.time_guess import sample_of
 from xgen_core.tables.options import MIN_COUNT
 from xgen_core.tables.sources.notices import notify
 from xgen_core.tables.sources.numbers import (
@@ -35,7 +34,8 @@ _NULL_WORDS = (
 )
 _SEPARATE_ACCENT = r"[\x{300}-\x{36f}\x{1160}-\x{11ff}\x{3099}\x{309a}]"
 _BOOLEAN = "(?i:true|false)"
-_MOMENT = r"\d{1,4}[-/. ](?:\d\d?|\pL{3,9})[-/. ]\d{1,4}(?:[ T].*)?|\d\d?:\d\d.*|\pL{3,9}\.? \d\d?, \d{4}.*"
+_MONTH = r"[^\d\s[:punct:]]{3,9}"  # Arrow compiles a pattern at every call, and a repeated \pL takes long.
+_MOMENT = rf"\d{{1,4}}[-/. ](?:\d\d?|{_MONTH})[-/. ]\d{{1,4}}(?:[ T].*)?|\d\d?:\d\d.*|{_MONTH}\.? \d\d?, \d{{4}}.*"
 _FIGURE = rf"[-+(\x{{2212}}]?{UNIT}? ?-?[.,]?\d(?:[.,' \x{{a0}}\x{{202f}}]?\d)*\.?(?:[eE][-+]?\d+)? ?{UNIT}?[-)]?"
 _NOT_WORDS = rf"{_BOOLEAN}|{_MOMENT}|[-+]?(?i:inf|infinity)|[^\pL]*\p{{Nd}}(?:[eE][-+]?\d+)?[^\pL]*"
 
@@ -56,9 +56,13 @@ def tidy(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if all(map(_is_tidy, cells.chunks)):
         return cells
     trimmed = pc.utf8_trim_whitespace(cells)
-    if not pc.all(pc.string_is_ascii(trimmed), min_count=0).as_py() and any_match(trimmed, _SEPARATE_ACCENT):
-        composed = [cell and unicodedata.normalize("NFC", cell) for cell in trimmed.to_pylist()]
-        trimmed = pa.chunked_array([composed], cells.type)
+    if not pc.all(pc.string_is_ascii(trimmed), min_count=0).as_py():
+        if any_match(trimmed, _SEPARATE_ACCENT):
+            composed = [cell and unicodedata.normalize("NFC", cell) for cell in trimmed.to_pylist()]
+            trimmed = pa.chunked_array([composed], cells.type)
+        if any_match(trimmed, "\u00a0"):  # A pasted label is the same one as its typed twin.
+            plain = pc.replace_substring(trimmed, "\u00a0", " ")
+            trimmed = pc.if_else(pc.is_in(plain, pc.unique(trimmed)), plain, trimmed)
     return _null_where(trimmed, pc.equal(pc.binary_length(trimmed), 0))
 
 
@@ -143,7 +147,7 @@ def _with_unit(cells: pa.ChunkedArray, numbers: pa.ChunkedArray) -> pa.ChunkedAr
     """Amounts stay text, and so keep their sign, where the column kinds will read the very same numbers from it."""
     text = _null_where(cells, pc.is_null(numbers))
     found = pc.unique(text).drop_null()
-    spelling = NumberFormat.parse(guess_number_format(sample_of(found)) or "")
+    spelling = NumberFormat.parse(guess_number_format(text.combine_chunks()) or "")
     if not spelling or not (spelling.prefix or spelling.suffix):
         return numbers
     expected = numbers.take(pc.index_in(found, text)).to_numpy()
@@ -172,6 +176,10 @@ def is_null_word(cells: pa.Array) -> pa.Array:
     return pc.match_substring_regex(cells, f"^{_NULL_WORDS}$")
 
 
+def _holds_null_words(cells: pa.ChunkedArray) -> bool:
+    return any_match(cells.filter(pc.less_equal(pc.binary_length(cells), len("#VALUE!"))), f"^{_NULL_WORDS}$")
+
+
 def _read(cells: pa.ChunkedArray) -> _Reading:
     sample = pc.unique(cells[:_SAMPLE_CELLS]).drop_null()
     null_words = sample.filter(is_null_word(sample))
@@ -180,6 +188,8 @@ def _read(cells: pa.ChunkedArray) -> _Reading:
     if len(sample) and not re.search(r"(?i)\d|true|false|inf", sample[0].as_py()):
         return _Reading(cells)
     if not all_match(sample, r"-?[\d.]*\d") and not all_match(sample, _NOT_WORDS):
+        return _Reading(cells)
+    if all_match(sample, _MOMENT) and not possible_marks(sample) and not _holds_null_words(cells):
         return _Reading(cells)
     if len(sample):
         filled = _null_where(cells, pc.is_in(cells, null_words)) if len(null_words) else cells

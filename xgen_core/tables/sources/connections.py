@@ -99,6 +99,10 @@ def _snapshot(engine: sa.Engine, place: str) -> Iterator[sa.Connection]:
 def _open(engine: sa.Engine, place: str) -> sa.Connection:
     try:
         connection = engine.connect()
+        if engine.dialect.driver == "psycopg":
+            from xgen_core.tables.sources.postgres import register_loaders  # The driver is an extra.
+
+            register_loaders(connection.connection.driver_connection)
         if engine.dialect.name == "sqlite":
             connection.exec_driver_sql("BEGIN")
         elif engine.dialect.name in ("postgresql", "mysql", "mariadb"):

@@ -46,11 +46,12 @@ def read_delimited(
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES + 1))
     try:
         content = file.read(_HEAD_BYTES)
-        layout = _find_layout(_without_stray_returns(content), place)
-        content = _without_stray_returns(content + file.read())
+        layout = _find_layout(content, place)
+        content += file.read()
         columns = _parse_regular(content, layout) or _parse_by_line(content, layout, place)
     except UnicodeDecodeError:
-        raise _not_text(place) from None
+        fix = 'Save it as "CSV UTF-8", Parquet or an Excel workbook.'
+        raise InputError(f"{place}: the file isn't UTF-8 text. {fix}") from None
     del content
     table = named_table(layout.header, map_in_threads(tidy, columns), place)
     del columns
@@ -58,17 +59,6 @@ def read_delimited(
         check_cell_sizes(table[name], name, place)
     typed = type_columns(table, place, as_text=as_text, codes=codes, separator=layout.separator, decimal=decimal)
     return to_frame(typed, place)
-
-
-def _without_stray_returns(content: bytes) -> bytes:
-    """Where lines end in a line feed, a lone carriage return is in a cell: pandas leaves such a cell unquoted."""
-    if b"\r" not in content or content.count(b"\r") - content.count(b"\r\n") >= content.count(b"\n"):
-        return content
-    return re.sub(rb"\r(?!\n)", b" ", content)
-
-
-def _not_text(place: str) -> InputError:
-    return InputError(f'{place}: the file isn\'t UTF-8 text. Save it as "CSV UTF-8", Parquet or an Excel workbook.')
 
 
 def _lines(content: bytes) -> Iterator[str]:
@@ -81,9 +71,10 @@ def _find_layout(head: bytes, place: str) -> _Layout:
         if not head:
             raise InputError(f"{place}: line 1 is over {_HEAD_BYTES:,} bytes, too long for a header. Give a table.")
     lines = list(islice(_lines(head), SAMPLE_ROWS))
-    if lines and "\0" in lines[0]:
-        raise _not_text(place)
-    separator = _choose_separator(lines)
+    if lines and (declared := re.fullmatch(r"sep=([,;\t|])[,;\s]*", lines[0])):
+        separator, lines[0] = declared[1], "\n"
+    else:
+        separator = _choose_separator(lines)
     records = _sample(lines, separator)
     rows = [row for _, row in records]
     check_column_count(max((filled(row) for row in rows), default=0), place)
@@ -107,8 +98,6 @@ def _sample(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
 def _choose_separator(lines: list[str]) -> str:
     """The separator that splits the most lines into the same number of cells."""
     lines = [line for line in lines if line.strip()]
-    if lines and (declared := re.fullmatch(r"sep=([,;\t|])\s*", lines[0])):
-        return declared[1]
 
     def regularity(separator: str) -> tuple[int, int]:
         widths = Counter(len(row) for _, row in _sample(lines, separator))
@@ -202,5 +191,5 @@ def _even_rows(content: bytes, layout: _Layout, place: str) -> Iterator[list[str
         elif filled(row):
             raise InputError(
                 f"{place}: line {line} has {len(row)} cell{'s' * (len(row) > 1)}, and the header has {width}. "
-                "Complete or remove the line, and put quotes round any cell that holds the separator."
+                "Complete or remove the line, and put quotes round any cell that holds the separator or a line break."
             )

@@ -1,8 +1,11 @@
 """Sheets of Excel and OpenDocument workbooks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +18,7 @@ from xgen_core.tables.sources.frames import empty_table, spell, to_frame
 from xgen_core.tables.sources.header import SAMPLE_ROWS, find_header, named_table
 from xgen_core.tables.sources.numbers import Mark
 
+_BATCH_ROWS = 5_000
 _TIME_TYPES: list[tuple[set[type], pa.DataType]] = [
     ({date}, pa.date32()),
     ({date, datetime}, pa.timestamp("us")),
@@ -31,18 +35,17 @@ def read_excel(
             found = book.get_sheet_by_name(_choose_sheet(book, sheet, str(path)), load_merged_cells=False)
             place = f'{path}, sheet "{found.name}"'
             check_column_count(found.width, place)
-            rows = found.to_python()
+            rows = found.iter_rows() if found.height else iter(())
+            head = list(islice(rows, SAMPLE_ROWS))
+            header = find_header([[spell(cell) or "" for cell in row] for row in head], place)
+            names = [(spell(cell) or "").strip() for cell in head[header]]
+            read = _read_columns(chain(head[header + 1 :], rows), len(names))
     except CalamineError:
         raise InputError(f"{path}: the workbook is damaged or has a password. Save it again without one.") from None
-    header = find_header([[spell(cell) or "" for cell in row] for row in rows[:SAMPLE_ROWS]], place)
-    cells = list(zip(*rows[header:], strict=True))
-    text = [tidy(pa.chunked_array([list(map(spell, column[1:]))], pa.large_string())) for column in cells]
-    names = [spell(column[0]) or "" for column in cells]
-    table = named_table(names, text, place)
-    stored = {name.strip(): {type(cell) for cell in column[1:]} for name, column in zip(names, cells, strict=True)}
+    table = named_table(names, [tidy(pa.chunked_array(it.chunks, pa.large_string())) for it in read], place)
+    stored = {name: it.types for name, it in zip(names, read, strict=True)}
     # Stored fractions were spelled with a point above, so only typed-in text can leave the mark in doubt.
-    fractional = {name.strip() for name, column in zip(names, cells, strict=True) if any(map(_is_fraction, column[1:]))}
-    numeric = [name for name in table.column_names if name in fractional]
+    numeric = [name for name, it in zip(names, read, strict=True) if it.fractional and name in table.column_names]
     numbers = type_columns(table.select(numeric), place, as_text=as_text, codes=codes, decimal=".")
     others = type_columns(table.drop_columns(numeric), place, as_text=as_text, codes=codes, decimal=decimal)
     columns = []
@@ -52,8 +55,23 @@ def read_excel(
     return to_frame(pa.table(columns, names=table.column_names), place)
 
 
-def _is_fraction(cell: object) -> bool:
-    return isinstance(cell, float) and not cell.is_integer()
+@dataclass
+class _Column:
+    chunks: list[pa.Array] = field(default_factory=list)
+    types: set[type] = field(default_factory=set)
+    fractional: bool = False
+
+
+def _read_columns(rows: Iterator[list[Any]], width: int) -> list[_Column]:
+    """In batches, since a Python object for each cell would take several times the table's memory."""
+    columns = [_Column() for _ in range(width)]
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
+            types = set(map(type, cells))
+            column.types |= types
+            column.fractional |= float in types and any(type(cell) is float and cell % 1 > 0 for cell in cells)
+            column.chunks.append(pa.array(cells if types == {str} else list(map(spell, cells)), pa.large_string()))
+    return columns
 
 
 def _choose_sheet(book: CalamineWorkbook, sheet: str | None, place: str) -> str:

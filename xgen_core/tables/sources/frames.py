@@ -19,6 +19,8 @@ from xgen_core.tables.limits import (
     too_many_labels,
 )
 
+_JSON = json.JSONEncoder(default=str, ensure_ascii=False)
+
 
 def empty_table(place: str) -> InputError:
     return InputError(f"{place}: the table is empty. Give a source with column names and at least one row.")
@@ -34,6 +36,8 @@ def check_names(names: Sequence[str], place: str) -> None:
                 f"{place}: the name of column {position} is over the limit of {MAX_NAME_CHARACTERS:,} characters. "
                 "Shorten it."
             )
+        if "\0" in name:
+            raise InputError(f"{place}: the name of column {position} holds a NUL. Save the table as UTF-8 text.")
         if seen.setdefault(name, position) != position:
             raise InputError(f"{place}: columns {seen[name]} and {position} have the same name. Rename one of them.")
 
@@ -91,13 +95,15 @@ def spell(value: Any) -> str | None:
     >>> [spell(value) for value in (3.0, b"\\x01", {"a": [1]}, None)]
     ['3', '01', '{"a": [1]}', None]
     """
+    if value is None or isinstance(value, str):
+        return value
     if isinstance(value, bytes | memoryview):
         return value.hex()
     if isinstance(value, dict | list | tuple):
-        return json.dumps(value, default=str, ensure_ascii=False)
+        return _JSON.encode(value)
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return str(int(value))
-    return None if value is None else str(value)
+    return str(value)
 
 
 def _flatten(values: pa.ChunkedArray) -> pa.ChunkedArray:

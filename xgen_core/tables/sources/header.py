@@ -3,19 +3,18 @@
 import re
 from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from xgen_core.errors import InputError
 from xgen_core.tables.sources.cells import is_null_word
+from xgen_core.tables.sources.first_row import FIGURE, is_series, require_names
 from xgen_core.tables.sources.frames import check_names, empty_table
 from xgen_core.tables.sources.notices import notify
 from xgen_core.tables.sources.numbers import all_match
 
 SAMPLE_ROWS = 200
-_FIGURE = re.compile(r"[-+$€£(]?\d[\d.,:/ T+-]{0,40}(?:[eE][-+]?\d+)?[%€)Z]?")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _NO_UNIT = ("-", "--", "\u2013", "\u2014")
 Rows = Sequence[Sequence[str]]
@@ -46,7 +45,7 @@ def find_header(rows: Rows, place: str) -> int:
             return index
         if counts[index] >= usual and (index == header or _is_record(row, figures)):
             break
-    if _is_record(rows[header], figures) and not _is_series([rows[header][column] for column in figures]):
+    if _is_record(rows[header], figures) and not is_series([rows[header][column] for column in figures]):
         raise InputError(
             f"{place}: line {header + 1} holds values where the column names should be. "
             "Add a header that names every column."
@@ -55,7 +54,7 @@ def find_header(rows: Rows, place: str) -> int:
 
 
 def _is_name(cell: str) -> bool:
-    return bool(cell.strip()) and not _FIGURE.fullmatch(cell.strip()) and cell.strip().lower() not in ("na", "null")
+    return bool(cell.strip()) and not FIGURE.fullmatch(cell.strip()) and cell.strip().lower() not in ("na", "null")
 
 
 def _is_record(row: Sequence[str], figures: list[int]) -> bool:
@@ -73,16 +72,6 @@ def _figure_columns(rows: Rows) -> list[int]:
     ]
 
 
-def _is_series(cells: list[str]) -> bool:
-    """Whether figures are likely to be names, as 2021, 2022 or 0, 1, 2 are."""
-    names = [cell.strip() for cell in cells if cell.strip()]
-    if len(names) < 2 or any(re.sub(r"\d+", "0", name) != re.sub(r"\d+", "0", names[0]) for name in names):
-        return False
-    if all(re.match(r"(19|20)\d\d(-|$)", name) for name in names):
-        return all(a < b for a, b in pairwise(names)) and (len(names) > 2 or len(names[0]) == 4)
-    return any(names == [str(start + step) for step in range(len(names))] for start in (0, 1))
-
-
 def named_table(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place: str) -> pa.Table:
     """The columns under their names, without rows that aren't records or empty columns that have no name."""
     kept = [
@@ -92,59 +81,31 @@ def named_table(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place
     ]
     if not kept:
         raise empty_table(place)
-    names = [name or f"column_{position}" for position, (name, _) in enumerate(kept, 1)]
+    given = [name for name, _ in kept]
+    names = [name or f"column_{position}" for position, name in enumerate(given, 1)]
+    table, repeated = pa.table([values for _, values in kept], names=names), False
+    if len(kept) > 1:
+        if all(values.null_count for values in table.columns):
+            table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
+        rows, table = len(table), _without_repeats(table, given)
+        repeated = len(table) < rows
+        if len(table) > 2 and _starts_with_units(table):
+            table = table[1:]
+            notify(f"{place}: the row under the header holds units, and was left out.")
+        if len(table) > 2 and _ends_with_total(table):
+            table = table[:-1]
+            notify(f"{place}: the last row holds totals, and was left out.")
+    require_names(given, table.columns, place, repeated=repeated)
     check_names(names, place)
-    table = pa.table([values for _, values in kept], names=names)
-    if len(kept) == 1:
-        _require_names(table, place)
-        return table
-    if all(values.null_count for values in table.columns):
-        table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
-    named = [(name, table[name]) for name, _ in kept if name]
-    if len(named) > 1 and all(pc.any(pc.equal(values, name)).as_py() for name, values in named):
-        repeats = reduce(pc.and_, (pc.equal(values, name) for name, values in named))
-        table = table.filter(pc.invert(repeats.fill_null(False)))
-    if len(table) > 2 and _starts_with_units(table):
-        table = table[1:]
-        notify(f"{place}: the row under the header holds units, and was left out.")
-    if len(table) > 2 and _ends_with_total(table):
-        table = table[:-1]
-        notify(f"{place}: the last row holds totals, and was left out.")
-    _require_names(table, place)
     return table
 
 
-def _require_names(table: pa.Table, place: str) -> None:
-    """Column names are published as they are, so a first record must not pass for them."""
-    words = [name for name in table.column_names if _is_name(name) and not re.fullmatch(r"column_\d+", name)]
-    if not words or any(_holds_figures(table[name]) for name in words):
-        return
-    recurring = [name for name in words if pc.any(pc.equal(table[name], name)).as_py()]
-    if 2 * len(recurring) >= len(words):
-        name, cause = recurring[0], "is also a value in that column"
-    elif personal := [name for name in words if _is_personal(name, table[name])]:
-        name, cause = personal[0], "looks like a personal detail"
-    else:
-        return
-    raise InputError(
-        f"{place}: the header seems to be missing: the name of column {table.column_names.index(name) + 1} {cause}. "
-        "Add a header that names every column or, if there is one, rename that column."
-    )
-
-
-def _is_personal(name: str, cells: pa.ChunkedArray) -> bool:
-    if not re.search(r"[\d@ .,]", name):
-        return False
-    # Imported late: these load numba, which few files need.
-    from xgen_core.tables.identifiers import content
-    from xgen_core.tables.identifiers.census import Census
-    from xgen_core.tables.identifiers.column_names import ColumnName
-
-    if content.personal_detail(Census.of(pa.array([name], pa.large_string()))):
-        return True
-    if ColumnName.of(name).is_name or not content.is_full_name(name):
-        return False
-    return content.person_name(Census.of(cells.drop_null().combine_chunks())) == "name"
+def _without_repeats(table: pa.Table, header: Sequence[str]) -> pa.Table:
+    named = [(name, values) for name, values in zip(header, table.columns, strict=True) if name]
+    if len(named) < 2 or not all(pc.any(pc.equal(values, name)).as_py() for name, values in named):
+        return table
+    repeats = reduce(pc.and_, (pc.equal(values, name) for name, values in named))
+    return table.filter(pc.invert(repeats.fill_null(False)))
 
 
 def _starts_with_units(table: pa.Table) -> bool:
@@ -159,10 +120,10 @@ def _starts_with_units(table: pa.Table) -> bool:
 
 
 def _holds_figures(cells: pa.ChunkedArray) -> bool:
-    if not all_match(cells[:64].filter(pc.invert(is_null_word(cells[:64]))), _FIGURE.pattern):
+    if not all_match(cells[:64].filter(pc.invert(is_null_word(cells[:64]))), FIGURE.pattern):
         return False
     cells = cells.filter(pc.invert(is_null_word(cells)))
-    return len(cells) > 1 and all_match(cells, _FIGURE.pattern)
+    return len(cells) > 1 and all_match(cells, FIGURE.pattern)
 
 
 def _ends_with_total(table: pa.Table) -> bool:
@@ -171,6 +132,6 @@ def _ends_with_total(table: pa.Table) -> bool:
     return bool(
         _TOTAL.fullmatch(labels[-1].as_py())
         and others
-        and all(_FIGURE.fullmatch(values[-1].as_py()) for values in others)
+        and all(FIGURE.fullmatch(values[-1].as_py()) for values in others)
         and pc.sum(pc.equal(labels, labels[-1])).as_py() == 1
     )

@@ -40,9 +40,10 @@ def bare_numbers(text: pa.Array) -> pa.Array:
         text = pc.utf8_normalize(text, "NFKC")
     if not any_match(text, f"[(\u2212]|{UNIT}|\\d-$"):
         return text
-    units = pc.unique(pc.struct_field(pc.extract_regex(text, f"(?P<unit>{UNIT})"), "unit")).drop_null()
-    if len(units) == 1:
+    if sum(any_match(text, f"[{unit}]") for unit in UNIT[1:-1]) == 1:
         space = "[ \u00a0\u202f]*"
+        if all_match(text, f"{UNIT}\\d(?:.*\\d)?"):  # the usual form, which needs no slow replacing
+            return pc.utf8_slice_codeunits(text, 1)
         text = pc.replace_substring_regex(text, f"^([-(\u2212]?){UNIT}{space}|{space}{UNIT}(\\)?)$", r"\1\2")
     text = pc.replace_substring(text, "\u2212", "-")
     if all_match(text, r"\(.*\)|.*-"):  # brackets on every cell are decoration, not signs

@@ -13,11 +13,13 @@ from sqlalchemy.exc import DBAPIError, SAWarning, SQLAlchemyError
 from xgen_core.errors import InputError, suggest
 from xgen_core.tables.sources.connections import connect, connect_sqlite, is_sqlite
 from xgen_core.tables.sources.frames import check_cell_sizes, check_names, empty_table, to_frame
+from xgen_core.tables.sources.notices import notify
 from xgen_core.tables.sources.sql_types import declared_type, postgres_type, to_chunk, to_column
 
 __all__ = ["connect", "connect_sqlite", "is_sqlite", "read_sql", "table_names"]
 
 BATCH_ROWS = 10_000
+_MOST_SCHEMAS = 50  # searched for a table that isn't where it was said to be
 _SQLITE_SAFE_MESSAGES = ("no such ", "near ", "ambiguous column", "incomplete input", "attempt to write", "database ")
 Types = dict[str, pa.DataType | None]
 
@@ -26,7 +28,8 @@ def table_names(connection: sa.Connection, schema: str | None = None) -> list[st
     """Tables and views, in the default schema unless one is given."""
     try:
         inspector = sa.inspect(connection)
-        return sorted(inspector.get_table_names(schema) + inspector.get_view_names(schema))
+        stored = inspector.get_materialized_view_names(schema) if connection.dialect.name == "postgresql" else []
+        return sorted(inspector.get_table_names(schema) + inspector.get_view_names(schema) + stored)
     except SQLAlchemyError as error:
         raise InputError(f"The database's tables can't be listed: {_cause(error)}. Check the database.") from None
 
@@ -91,8 +94,15 @@ def _locate(connection: sa.Connection, table: str, place: str) -> tuple[str | No
     for spelling in (name, name.lower()):
         if inspector.has_table(spelling, schema):
             return schema, spelling
-    known = [f"{schema}.{each}" if schema else each for each in table_names(connection, schema)]
-    raise InputError(f"{place}: the database has no such table. {suggest(table, known)}")
+    others = set(schemas.values()) - {inspector.default_schema_name, "information_schema"}
+    known: dict[str, tuple[str | None, str]] = {each: (None, each) for each in table_names(connection)}
+    for other in [schema] if schema else sorted(others)[:_MOST_SCHEMAS]:
+        known |= {f"{other}.{each}": (other, each) for each in table_names(connection, other)}
+    wanted = table.replace('"', "").casefold()
+    if len(alike := [each for each in known if each.casefold() == wanted]) == 1:
+        return known[alike[0]]
+    elsewhere = [each for each, (_, bare) in known.items() if bare.casefold() == wanted]
+    raise InputError(f"{place}: the database has no such table. {suggest(table, elsewhere or known)}")
 
 
 def _bind_query(connection: sa.Connection, query: str, parameters: Mapping[str, Any]) -> tuple[sa.Executable, Types]:
@@ -137,14 +147,18 @@ def _fetch(connection: sa.Connection, statement: sa.Executable, declared: Types,
         else:
             types = [declared.get(name) for name in names]
         chunks: list[list[pa.Array]] = [[] for _ in names]
-        rows = 0
+        loose, rows, endless = connection.dialect.name == "sqlite", 0, set()
         for batch in result.partitions(BATCH_ROWS):
             for name, kind, column, values in zip(names, types, chunks, zip(*batch, strict=True), strict=True):
+                if not loose and kind is not None and pa.types.is_temporal(kind) and str in map(type, values):
+                    values = tuple(None if isinstance(value, str) else value for value in values)
+                    endless.add(name)
                 column.append(to_chunk(values, kind))
                 check_cell_sizes(column[-1], name, place, rows)
             rows += len(batch)
     if not rows:
         raise empty_table(place)
-    loose = connection.dialect.name == "sqlite"
+    for name in sorted(endless):
+        notify(f'{place}: column "{name}": dates outside the years 1 to 9999, such as infinity, were read as null.')
     columns = [to_column(column, kind, loosely_typed=loose) for column, kind in zip(chunks, types, strict=True)]
     return pa.table(columns, names=names)

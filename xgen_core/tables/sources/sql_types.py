@@ -67,9 +67,12 @@ def to_chunk(values: Sequence[Any], declared: pa.DataType | None) -> pa.Array:
     types = set(map(type, values)) - {type(None)}
     if types == {Decimal}:
         values = [value if value is not None and value.is_finite() else None for value in values]
+        if declared is not None and pa.types.is_decimal(declared):  # Finding the type takes longer than converting.
+            with suppress(pa.ArrowException):
+                return pa.array(values, declared)
     zoned_times = time in types and any(value is not None and value.tzinfo for value in values)
     opaque = types & {dict, list, tuple, bytes, memoryview, UUID} or zoned_times
-    if declared == _TEXT and types == {str}:
+    if types == {str}:
         return pa.array(values, _TEXT)
     if declared != _TEXT and not opaque and (len(types) <= 1 or types == {int, float}):
         zoned = types == {datetime} and next(value for value in values if value is not None).tzinfo
@@ -88,6 +91,9 @@ def to_column(chunks: list[pa.Array], declared: pa.DataType | None, *, loosely_t
         values = pa.chunked_array([list(map(spell, chunk.to_pylist())) for chunk in chunks], _TEXT)
     if loosely_typed and declared is not None and declared != _TEXT and is_text(values.type):
         values = type_columns(pa.table({"values": tidy(values)}), "")["values"]  # imports leave "" among numbers
+    if declared is None and pa.types.is_decimal(values.type):
+        # Arrow sizes the type from the largest value, which would be published with it and leave no room for new keys.
+        return values.cast(_decimal(38 if values.type.precision <= 38 else 76, values.type.scale) or values.type)
     if declared is None or declared == values.type:
         return values
     with suppress(pa.ArrowException):

@@ -1,0 +1,81 @@
+"""Finds the column that says whose row it is."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from xgen_core.tables.identifiers.census import Census
+from xgen_core.tables.identifiers.column_names import ColumnName
+from xgen_core.tables.identifiers.detection import ENOUGH_VALUES, are_spread_evenly
+from xgen_core.tables.kinds.storage import cells_of, is_text
+
+REASON = "its many evenly spread numbers repeat, and fix other columns as a person's number would"
+_ROWS_A_VALUE = (1.5, 100)
+_LEAST_TURNS = 0.05
+_OWN_DETAILS = ("name", "email", "phone_number", "ssn", "credit_card_number", "account_number", "iban", "user_name")
+
+
+def distinct_count(values: pd.Series) -> int:
+    """Sorting the hashes of text is several times faster than pandas' table of it."""
+    cells = cells_of(values).drop_null()
+    return Census.of(cells).distinct if is_text(cells.type) else int(values.nunique())
+
+
+def subject_candidates(frame: pd.DataFrame, keys: Sequence[str], fakes: Mapping[str, str | None] = {}) -> list[str]:
+    """The keys that repeat, best first: named for a person, then clearly repeating, then with the most values.
+
+    `fakes` has the fake of each personal detail. One that tells people apart comes after the keys named for them.
+    """
+    ranked, one_row_each = [], False
+    for key in keys:
+        name, filled, distinct = ColumnName.of(key), frame[key].count(), distinct_count(frame[key])
+        one_row_each |= name.is_subject and distinct == len(frame)
+        if distinct < filled:
+            doubtful = filled < len(frame) / 2 or distinct > 0.95 * filled  # mostly missing, or a few stray repeats
+            ranked.append((not name.is_subject, name.is_person, doubtful, -distinct, key))
+    # Where each patient has one row, their doctor's key doesn't say whose privacy is at stake.
+    found = [key for other, person, _, _, key in sorted(ranked) if not (one_row_each and other and person)]
+    named = sum(ColumnName.of(key).is_subject for key in found)
+    return [*found[:named], *([] if one_row_each else _repeating_details(frame, fakes)), *found[named:]]
+
+
+def _repeating_details(frame: pd.DataFrame, fakes: Mapping[str, str | None]) -> list[str]:
+    ranked = []
+    for column, fake in fakes.items():
+        name, filled, distinct = ColumnName.of(column), frame[column].count(), distinct_count(frame[column])
+        if fake not in _OWN_DETAILS or name.is_of_another_person:
+            continue
+        if distinct == len(frame):  # each row is a person of its own
+            return []
+        if filled >= len(frame) / 2 and ENOUGH_VALUES <= distinct <= 0.95 * filled:
+            ranked.append((-distinct, column))
+    return [column for _, column in sorted(ranked)]
+
+
+def unnamed_key(columns: Mapping[str, pd.Series], candidates: Iterable[str]) -> str | None:
+    """A repeating key whose name and digits say nothing, found from how the other columns follow it."""
+    for name in candidates:
+        words, key = ColumnName.of(name), columns[name]
+        if words.is_measure or words.is_time or words.is_label or not pd.api.types.is_numeric_dtype(key):
+            continue
+        values = np.sort(key.dropna().unique().astype(np.float64))
+        if not len(values) or not _ROWS_A_VALUE[0] <= key.count() / len(values) <= _ROWS_A_VALUE[1]:
+            continue
+        if (values == np.rint(values)).all() and are_spread_evenly(values):
+            numbers = key.to_numpy(np.float64, na_value=np.nan)
+            rows = np.argsort(numbers, kind="stable")[: key.count()]
+            same = np.diff(numbers[rows]) == 0
+            if any(_is_a_trait(other.take(rows), same) for label, other in columns.items() if label != name):
+                return name
+    return None
+
+
+def _is_a_trait(values: pd.Series, same_key: np.ndarray) -> bool:
+    """It never changes within a key. From key to key it goes up and down, unlike a band or a multiple of it."""
+    try:
+        steps = np.diff(pd.factorize(values, sort=True)[0])
+    except TypeError:
+        return False
+    between = steps[~same_key]
+    return not steps[same_key].any() and min((between > 0).mean(), (between < 0).mean()) > _LEAST_TURNS

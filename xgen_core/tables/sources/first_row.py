@@ -1,0 +1,122 @@
+"""Whether a file's first row names its columns or is a record. Names are published, so a record must not pass.
+
+Each column gives the rough log odds of a name: above zero where a record would rarely hold the first cell.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from xgen_core.errors import InputError
+from xgen_core.tables.identifiers.column_names import ColumnName
+from xgen_core.tables.sources.cells import is_null_word
+
+FIGURE = re.compile(r"[-+$€£(]?\d[\d.,:/ T+-]{0,40}(?:[eE][-+]?\d+)?[%€)Z]?")
+_COLUMNS, _CELLS = 50, 200
+# From this many rows, real names can be expected to stand out from the values. Fewer need less, or lower case.
+_ENOUGH_ROWS = 20
+_NEEDED, _COMMON_WORD, _WORD_OVER_FIGURES, _LIKE_A_VALUE, _PERSONAL = 3, 4, 3, -4, -8
+_IS_FIGURE = "is a number or a date, like the values under it"
+
+
+def require_names(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place: str, *, repeated: bool) -> None:
+    """`repeated` says that copies of the first row were taken out, so its cells are new to their columns anyway."""
+    odds, causes, samples = 0.0, {}, {}
+    for position, (name, values) in enumerate(zip(header[:_COLUMNS], columns, strict=False)):
+        head = values[: 25 * _CELLS].drop_null()
+        cells = head.filter(pc.invert(is_null_word(head)))[:_CELLS].to_pylist()
+        if not name or is_null_word(pa.array([name]))[0].as_py():
+            continue
+        samples[position] = cells
+        if cause := _likeness(name, values, cells):
+            causes[position] = cause
+        elif cells and name not in cells:
+            odds += _surprise(name, cells, repeated=repeated)
+        odds += _COMMON_WORD * (cause is None and ColumnName.of(name).is_common and name.isascii())
+    figures = [position for position, cause in causes.items() if cause == _IS_FIGURE]
+    if is_series([header[position] for position in figures]):
+        return
+    # Where one name is a number, many are.
+    odds += _LIKE_A_VALUE * (len(causes) - max(len(figures) - 2, 0))
+    rows = len(columns[0]) if samples else 0
+    needed = 0 if rows < _ENOUGH_ROWS and "".join(header).islower() else _NEEDED * min(rows / _ENOUGH_ROWS, 1)
+    if odds < needed - 2 * _PERSONAL:
+        personal = [position for position, cells in samples.items() if _is_personal(header[position], cells)]
+        causes = causes | dict.fromkeys(personal, "looks like a personal detail")
+        odds += _PERSONAL * len(personal)
+    if odds < needed:
+        cause = next((f"the name of column {at + 1} {cause}" for at, cause in causes.items()), None)
+        raise InputError(
+            f"{place}: the header seems to be missing: {cause or 'the first row looks like the rows under it'}. "
+            "Add a header that names every column. If there is one, make its names unlike the values, as in home_town."
+        )
+
+
+def is_series(cells: Sequence[str]) -> bool:
+    """Whether figures are likely to be names, as 2021, 2022 or 0, 1, 2 are."""
+    names = [cell.strip() for cell in cells if cell.strip()]
+    if len(names) < 2 or any(re.sub(r"\d+", "0", name) != re.sub(r"\d+", "0", names[0]) for name in names):
+        return False
+    if all(re.match(r"(19|20)\d\d(-|$)", name) for name in names):
+        return all(a < b for a, b in pairwise(names)) and (len(names) > 2 or len(names[0]) == 4)
+    return any(names == [str(start + step) for step in range(len(names))] for start in (0, 1))
+
+
+def _likeness(name: str, values: pa.ChunkedArray, cells: list[str]) -> str | None:
+    """How the first cell shows itself to be a value."""
+
+    def is_usual(trait: Callable[[str], object]) -> bool:
+        return 5 * list(map(trait, cells)).count(trait(name)) > len(cells)
+
+    if FIGURE.fullmatch(name) and is_usual(lambda cell: bool(FIGURE.fullmatch(cell))):
+        return _IS_FIGURE
+    if values.null_count and set(cells) == {name}:  # a ticked box, as surveys export it
+        return None
+    if pc.any(pc.equal(values, name)).as_py():
+        return "is also a value in that column"
+    coded = re.search(r"\d", name) and name.count(" ") < 2
+    if coded and (is_usual(_pattern) or (len(name) >= 16 and is_usual(len))):
+        return "has the pattern of the values under it"
+    return None
+
+
+def _surprise(name: str, cells: list[str], *, repeated: bool) -> float:
+    """A value or a pattern that is new comes as often as those seen just once (Good and Turing's estimate)."""
+    patterns = Counter(map(_pattern, cells))
+    own = max(patterns[_pattern(name)], 1)
+    as_odd = sum(count for count in patterns.values() if count <= own)
+    if not repeated:
+        as_odd = min(as_odd, list(Counter(cells).values()).count(1))
+    over_figures = not FIGURE.fullmatch(name) and all(map(FIGURE.fullmatch, cells))
+    return math.log((len(cells) + 1) / (as_odd + 1)) + _WORD_OVER_FIGURES * over_figures
+
+
+def _pattern(cell: str) -> str:
+    """
+    >>> [_pattern(cell) for cell in ("P-0042", "Ann Lee", "home_town", "Lee, Ng & Co.")]
+    ['A-9', 'Aa Aa', 'a_a', 'words']
+    """
+    if cell.count(" ") > 1:
+        return "words"
+    marks = "".join("9" if it.isdigit() else "A" if it.isupper() else "a" if it.isalpha() else it for it in cell[:40])
+    return re.sub(r"(.)\1+", r"\1", marks)
+
+
+def _is_personal(name: str, cells: list[str]) -> bool:
+    if not cells or ColumnName.of(name).is_name or all(map(FIGURE.fullmatch, cells)):
+        return False
+    # Imported late: these load numba, which few files need.
+    from xgen_core.tables.identifiers import content
+    from xgen_core.tables.identifiers.census import Census
+
+    text = partial(pa.array, type=pa.large_string())
+    if content.personal_detail(Census.of(text([name]))):
+        return True
+    known = content.is_full_name(name) or any(name.lower() in names for names in content.known_names())
+    return known and not ColumnName.of(name).is_common and content.person_name(Census.of(text(cells))) is not None
