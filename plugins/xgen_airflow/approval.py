@@ -16,13 +16,13 @@ from xgen_airflow.tasks import in_run
 from xgen_core.cli.outcomes import SHORT_DIGEST
 from xgen_core.errors import Refused
 from xgen_core.release.approvals import accept_exposure, decide
-from xgen_core.release.history import Entry, State, find_entry
+from xgen_core.release.history import Entry, find_entry
 from xgen_core.release.ledger import Ledger, Offered, now
 from xgen_core.release.policy import not_among, policy_for
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.release.store import synced
-from xgen_core.report.scorecard import scorecard_markdown
+from xgen_core.report.scorecard import escape_markdown, scorecard_markdown
 
 
 def options_for(digest: str, verb: str = "Approve") -> list[str]:
@@ -39,8 +39,6 @@ class Form(HITLOperator):
     question: str
     verb: str
     event: Literal["waiting", "exposure"]
-    asked_in: State
-    settled_in: tuple[State, ...]
 
     def __init__(self, *, spec: Spec, notify: Sequence[BaseNotifier], **kwargs: Any) -> None:
         kwargs |= {"response_timeout": spec.approval.timeout, "do_xcom_push": False}
@@ -66,6 +64,13 @@ class Form(HITLOperator):
         in_run(self.spec, context, lambda run: self._record_assent(run, event["chosen_options"], user, reason))
         print(f"Recorded from {user}: {event['chosen_options'][0]}")
 
+    def has_to_ask(self, entry: Entry) -> bool:
+        raise NotImplementedError
+
+    def preface(self, entry: Entry) -> str:
+        """Markdown above the scorecard, which by itself calls a candidate past the limit on exposure blocked."""
+        raise NotImplementedError
+
     def who_may_answer(self, entry: Entry, run: Run) -> list[str]:
         """A form takes one answer, so it isn't offered to anyone whose answer wouldn't count."""
         raise NotImplementedError
@@ -83,16 +88,14 @@ class Form(HITLOperator):
         """None when there is nothing to ask, as after the task was cleared."""
         candidate = run.candidate()
         entry = find_entry(self.spec, candidate.digest)
-        if entry.state in self.settled_in:
+        if not self.has_to_ask(entry):
             print(f"Candidate {candidate.digest} needs no answer here.")
             return None
-        if entry.state != self.asked_in:
-            raise entry.refusal()
         names = self.who_may_answer(entry, run)
         self.assigned_users = assignees(names)
         self.options = options_for(candidate.digest, self.verb)
         self.body = (
-            f"{scorecard_markdown(candidate.context)}\n\n"
+            f"{self.preface(entry)}{scorecard_markdown(candidate.context)}\n\n"
             f"Your answer applies to these exact files only: `{candidate.digest}`\n\n"
             f"[Read the full report]({report_path(self.spec.name, candidate.digest)})"
         )
@@ -122,8 +125,20 @@ class Approve(Form):
     question = "Publish {}?"
     verb = "Approve"
     event = "waiting"
-    asked_in = "awaiting_approval"
-    settled_in = ("approved", "published")
+
+    def has_to_ask(self, entry: Entry) -> bool:
+        if entry.state not in ("awaiting_approval", "approved", "published"):
+            raise entry.refusal()
+        return entry.state == "awaiting_approval"
+
+    def preface(self, entry: Entry) -> str:
+        if not (accepted := entry.exposure_accepted):
+            return ""
+        return (
+            f"**This candidate is past the limit on exposure over time. {escape_markdown(accepted.by)} accepted that, "
+            f"so your approval counts despite the failed checks below.** The reason: {escape_markdown(accepted.reason)}"
+            "\n\n"
+        )
 
     def who_may_answer(self, entry: Entry, run: Run) -> list[str]:
         approval, needed = self.spec.approval, self.spec.approval.required - len(entry.approvals)
@@ -142,8 +157,17 @@ class AcceptExposure(Form):
     question = "Let {} go past the limit on exposure over time?"
     verb = "Accept exposure of"
     event = "exposure"
-    asked_in = "awaiting_exposure_approval"
-    settled_in = ("awaiting_approval", "approved", "published")
+
+    def has_to_ask(self, entry: Entry) -> bool:
+        """Any other obstacle is for the approval's task to report."""
+        return entry.state == "awaiting_exposure_approval"
+
+    def preface(self, entry: Entry) -> str:
+        return (
+            "**Alone, this candidate passes every check. Together with the earlier versions, it shows more about the "
+            "people in the source than the limits allow.** If you accept that, it goes on to its approvers, and "
+            "recipients see your name. If you reject it, that is final.\n\n"
+        )
 
     def who_may_answer(self, entry: Entry, run: Run) -> list[str]:
         if names := not_among(policy_for(self.spec).exposure_approvers(self.spec), [run.triggered_by or ""]):

@@ -5,8 +5,9 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xgen_core.errors import InputError
 
@@ -14,22 +15,27 @@ if TYPE_CHECKING:
     from sqlalchemy import Engine
 
 
+def has_default_home() -> bool:
+    return "AIRFLOW_HOME" not in os.environ and Path("~/airflow/airflow.cfg").expanduser().is_file()
+
+
 def engine_for(name: str) -> "Engine":
-    """In a task, Airflow finds the connection. Elsewhere it looks only in AIRFLOW_CONN_* and secrets backends."""
+    """In a task, Airflow finds the connection. A command looks where Airflow's own would, in its database too."""
     if "airflow" in sys.modules:
         return _look_up(name)
-    if not any(re.match(r"AIRFLOW_(HOME$|CONFIG$|CONN_|_)", variable) for variable in os.environ):
+    if not (has_default_home() or any(re.match(r"AIRFLOW_(HOME$|CONFIG$|CONN_|_)", it) for it in os.environ)):
         raise LookupError(name)  # No need to spend seconds importing Airflow to learn that.
     # Airflow logs to standard output, which belongs to `--json`.
-    with _outside_the_home_folder(), redirect_stdout(sys.stderr):
+    with _making_no_home(), redirect_stdout(sys.stderr):
         os.environ.setdefault("AIRFLOW__LOGGING__LOGGING_LEVEL", "CRITICAL")
+        os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")  # As `airflow connections get` does.
         return _look_up(name)
 
 
 @contextmanager
-def _outside_the_home_folder() -> Iterator[None]:
+def _making_no_home() -> Iterator[None]:
     """Importing Airflow creates ~/airflow, unless AIRFLOW_HOME is set."""
-    if "AIRFLOW_HOME" in os.environ:
+    if "AIRFLOW_HOME" in os.environ or has_default_home():
         yield
         return
     with TemporaryDirectory(prefix="xgen-airflow-") as folder:
@@ -40,6 +46,17 @@ def _outside_the_home_folder() -> Iterator[None]:
             del os.environ["AIRFLOW_HOME"]
 
 
+def _engine_options(hook: Any) -> dict[str, Any]:
+    """The PostgreSQL hook gives a connection's extras, such as sslmode, to its own sessions but not to an engine."""
+    from xgen_core.tables.sources.connections import CONNECT_SECONDS
+
+    if not hasattr(hook, "ignored_extra_options"):
+        return {}
+    extras = {name: value for name, value in hook.connection_extra.items() if name not in hook.ignored_extra_options}
+    waiting = {} if "connect_timeout" in hook.sqlalchemy_url.query else {"connect_timeout": CONNECT_SECONDS}
+    return {"connect_args": waiting | extras}
+
+
 def _look_up(name: str) -> "Engine":
     from airflow.providers.common.sql.hooks.sql import DbApiHook
     from airflow.sdk import Connection
@@ -48,7 +65,7 @@ def _look_up(name: str) -> "Engine":
     try:
         hook = connection.get_hook()
         if isinstance(hook, DbApiHook):
-            return hook.get_sqlalchemy_engine()
+            return hook.get_sqlalchemy_engine(_engine_options(hook))
         cause = "is not a SQL database"
     except Exception as error:  # Its message may hold the password.
         cause = f"could not be set up ({type(error).__name__})"

@@ -12,6 +12,9 @@ from xgen_core.errors import InputError, Refused, XgenError
 
 T = TypeVar("T")
 
+# A printed line takes another way to the task's log, and can land in a section that the UI folds away.
+log = logging.getLogger("airflow.task")
+
 
 class TaskFault(Exception):
     """An unexpected failure, without its message. Airflow retries the task."""
@@ -31,14 +34,14 @@ def discreetly(work: Callable[[], T]) -> T:
         failure = TaskFault(_safe_description(error))
     finally:
         logging.disable(disabled)
-    print(failure, flush=True)
+    log.error("%s", failure)
     # Raised out here, where the original is not attached to it as context.
     raise failure
 
 
 def fail(message: str) -> NoReturn:
     """Fail the task with no retry."""
-    print(message, flush=True)
+    log.error("%s", message)
     raise AirflowFailException(message)
 
 

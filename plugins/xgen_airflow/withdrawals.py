@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 
+from xgen_airflow.connections import has_default_home
 from xgen_airflow.embedded.home import Home
 from xgen_core.errors import XgenError
 from xgen_core.release.ledger import Withdrawn
@@ -22,7 +23,7 @@ def emit_event(spec: Spec, withdrawal: Withdrawn) -> None:
     installations = []
     if ((home := Home(spec.project)).folder / "airflow.db").exists():
         installations.append(home.environment())
-    named = any(name.startswith(_SETTINGS) for name in os.environ)
+    named = has_default_home() or any(name.startswith(_SETTINGS) for name in os.environ)
     if named and os.environ.get("AIRFLOW_HOME") != str(home.folder):
         installations.append(dict(os.environ))
     # Other keys than a publication's, so that no follower takes it for a version to load.

@@ -38,3 +38,25 @@ def test_without_any_airflow_setting_the_answer_comes_without_importing_it(in_ne
     ([missing], imported), _ = in_new_process(LOOK_UP.format(names=["missing"]), airflow_home=False)
     assert "XGEN_CONNECTION_MISSING" in missing
     assert not imported
+
+
+def test_a_connection_in_airflows_database_is_found_with_its_extras(tmp_path, in_new_process, postgres_url):
+    url = make_url(postgres_url).set(drivername="postgres").render_as_string(hide_password=False)
+    add = f"""
+from airflow import settings
+from airflow.configuration import write_default_airflow_configuration_if_needed
+from airflow.models.connection import Connection
+from airflow.utils.session import create_session
+from sqlalchemy import text
+
+write_default_airflow_configuration_if_needed()
+Connection.__table__.create(settings.engine)
+with create_session() as session:
+    session.execute(text("PRAGMA foreign_keys = OFF"))
+    session.add_all([Connection("plain", uri="{url}"), Connection("encrypted", uri="{url}?sslmode=require")])
+print(0)
+"""
+    in_new_process(add, airflow_home=False)
+    ((plain, encrypted), _), _ = in_new_process(LOOK_UP.format(names=["plain", "encrypted"]), airflow_home=False)
+    assert plain == {"answer": [42]}
+    assert "can't be reached" in encrypted, "this server has no TLS"

@@ -35,13 +35,14 @@ def ask(form):
     return notice and [notice.event, *notice.approvers]
 
 def answer(form, user, option=0):
-    event = {"chosen_options": [form.options[option]], "params_input": {"reason": "Worth it"}}
+    event = {"chosen_options": [form.options[option]], "params_input": {"reason": "Worth [it]"}}
     try:
         form.execute_complete(context, event | {"responded_by_user": {"name": user}})
     except AirflowFailException as error:
         return str(error)
 
 seen = [ask(approve), ask(exposure), answer(exposure, "ann"), answer(exposure, "dpo"), ask(exposure), ask(approve)]
+seen.append(approve.body)
 
 text = spec.path.read_text()
 spec.path.write_text(text + "gate: {dcr: {min: 0.91}}")
@@ -66,13 +67,16 @@ def test_the_policys_exposure_approver_is_asked_first_and_a_late_rejection_holds
     [offer] = Ledger(spec).of(Offered, digest)
     Ledger(spec).append(offer.model_copy(update={"run_id": "second"}))
 
-    (too_early, asked, by_approver, by_dpo, asked_again, then, void, rejected, *in_bundle), _ = in_new_process(STEPS)
+    (too_early, asked, by_approver, by_dpo, asked_again, then, body, void, rejected, *in_bundle), _ = in_new_process(
+        STEPS
+    )
 
     assert "past the limit on exposure" in too_early
     assert asked == ["exposure", "dpo"]
     assert 'doesn\'t name "ann"' in by_approver
     assert (by_dpo, asked_again) == (None, None)
     assert then == ["waiting", "ann"]
+    assert "dpo accepted that" in body and r"Worth \[it\]" in body
     assert "changed after this run started" in void
     assert "rejected by ann" in rejected
     assert find_entry(spec, digest).state == "rejected"

@@ -44,8 +44,11 @@ def test_with_several_waiting_a_digest_is_needed(waiting):
     clinic(seed=2).to_csv(waiting.parents[2] / "clinic.csv", index=False)
     xgen("run", waiting, expect=3)
     assert "several" in xgen("approve", waiting, expect=2).err
+    xgen("reject", waiting, xgen("show", waiting, "--json").json["digest"])
+    assert states(waiting) == ["rejected", "awaiting_approval"]
+    assert "several" in xgen("reject", waiting, expect=2).err
     xgen("reject", waiting, older[:12])
-    assert states(waiting) == ["awaiting_approval", "rejected"]
+    assert states(waiting) == ["rejected", "rejected"]
 
 
 def test_an_unknown_digest_decides_nothing(waiting):

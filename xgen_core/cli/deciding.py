@@ -58,8 +58,8 @@ def _decide(spec_path: Path, digest: str | None, *, approve: bool, reason: str) 
 
     spec = load_spec(spec_path)
     with synced(spec):
-        if digest is None and sum(entry.state in WAITING for entry in history(spec)) > 1:
-            raise InputError(f"{spec.path.name}: several candidates are waiting. Give one's digest, from `xgen list`.")
+        if digest is None and any(entry.state in WAITING for entry in history(spec)[1:]):
+            raise InputError(f"{spec.path.name}: several candidates could be meant. Give a digest from `xgen list`.")
         candidate = find_candidate(spec, digest)
         decide(spec, candidate.digest, approve=approve, by=local_user(), via="cli", reason=reason)
     return spec, candidate

@@ -34,7 +34,7 @@ def keys(
     ring = Keys(load_spec(options.specs_at(place)[0]).project)
     key = (ring.rotate() if rotate else ring.signing()).public_key()
     terminal.say(public_pem(ring.public() if retired else [key]).decode().strip())
-    terminal.note(f"New versions are signed with key {key_id(key)}.")
+    terminal.note(f"New versions from the store {ring.store.place} are signed with key {key_id(key)}.")
     if rotate:
         terminal.note("Give it to recipients. Earlier versions keep their signatures; --all prints their keys.")
 

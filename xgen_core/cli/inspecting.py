@@ -39,7 +39,9 @@ def list_history(
             ),
         )
     else:
-        terminal.say("No candidates yet. `xgen run SPEC` makes one.")
+        terminal.say(
+            "No candidates yet. `xgen run SPEC` makes one. If Airflow has made some, set XGEN_STORE as it does."
+        )
 
 
 def show(

@@ -13,6 +13,7 @@ from xgen_core.release.manifest import Manifest, person
 from xgen_core.release.policy import Policy, not_among, policy_for
 from xgen_core.release.s3 import S3Url
 from xgen_core.release.spec import Spec, load_spec
+from xgen_core.release.store import Store
 from xgen_core.release.terms import Terms
 
 State = Literal[
@@ -146,6 +147,11 @@ def _terms_in_force(spec: Spec) -> str | None:
         return None
 
 
+def _in_store(spec: Spec) -> str:
+    """A shell may lack the workers' setting, and then finds an empty store."""
+    return f"in the store {Store(spec.project).place} (XGEN_STORE names another)"
+
+
 def history(spec: Spec) -> list[Entry]:
     """Every candidate, the most recently offered first."""
     return Standing(spec).entries()
@@ -155,7 +161,7 @@ def find_entry(spec: Spec, digest_prefix: str | None = None) -> Entry:
     """The candidate with this version name or start of a digest, or else the most recently offered."""
     entries = history(spec)
     if not entries:
-        raise InputError(f"{spec.path.name}: has no candidate yet. Make one with `xgen run`.")
+        raise InputError(f"{spec.path.name}: has no candidate {_in_store(spec)}. Make one with `xgen run`.")
     if digest_prefix is None:
         return entries[0]
     wanted = digest_prefix.lower()
@@ -172,7 +178,7 @@ def find_version(spec: Spec, wanted: str | None = None) -> Manifest:
     if wanted is None:
         if current := ledger.current():
             return current.manifest
-        raise InputError(f"{spec.path.name}: has no published version. `xgen list` shows its history.")
+        raise InputError(f"{spec.path.name}: has no published version {_in_store(spec)}. See `xgen list`.")
     manifests, start = [event.manifest for event in ledger.ever_published()], wanted.lower()
     found = [it for it in manifests if start and (it.digest.startswith(start) or it.version.startswith(start))]
     if len(found) != 1:

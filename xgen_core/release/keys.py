@@ -21,13 +21,13 @@ _KEYS = ".keys"
 
 class Keys:
     def __init__(self, project: Path) -> None:
-        self._store = Store(project)
-        self._private = self._store.folder(_KEYS) / "private.v1.pem"
-        self._public = self._store.folder(_KEYS) / "public.v1.pem"
+        self.store = Store(project)
+        self._private = self.store.folder(_KEYS) / "private.v1.pem"
+        self._public = self.store.folder(_KEYS) / "public.v1.pem"
 
     def signing(self) -> Ed25519PrivateKey:
         """Its public half is kept for good, so that older versions can be verified after a rotation."""
-        with self._store.lock(_KEYS):
+        with self.store.lock(_KEYS):
             if own := os.environ.get(_VARIABLE):
                 key = _load(own if "-----BEGIN" in own else Path(own).expanduser(), _VARIABLE, _HOW)
             elif self._private.exists():
@@ -46,13 +46,13 @@ class Keys:
         if os.environ.get(_VARIABLE):
             raise InputError(f"{_VARIABLE}: is set, so the key is yours to replace. Set it to a new key; {_HOW}")
         key = Ed25519PrivateKey.generate()
-        with self._store.lock(_KEYS):
+        with self.store.lock(_KEYS):
             write_private(self._private, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
             return self._remembered(key)
 
     def public(self) -> list[Ed25519PublicKey]:
         """Every key that this store has used, the oldest first."""
-        with self._store.lock(_KEYS):
+        with self.store.lock(_KEYS):
             return read_public_keys(self._public) if self._public.exists() else []
 
     def _remembered(self, key: Ed25519PrivateKey) -> Ed25519PrivateKey:
