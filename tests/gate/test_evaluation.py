@@ -92,6 +92,13 @@ def test_numbered_rows_are_real_keys_only_with_their_own_cells(keys):
     assert "real_keys" in failed(train, holdout, made.assign(age=train["age"], town=train["town"]))
 
 
+def test_a_real_detail_is_found_in_another_format():
+    train, holdout, made = customers(1, 800), customers(2, 200), customers(3, 800)
+    train["phone"], holdout["phone"] = ("+44 20 " + it["customer_id"].astype(str) for it in (train, holdout))
+    made["phone"] = "(4420) " + train["customer_id"].astype(str)
+    assert failed(train, holdout, made) == {"real_details"}
+
+
 def test_keys_drawn_from_the_real_range_pass_in_tables_that_are_sorted_alike():
     real, made = customers(1, 1000), customers(3, 800).sort_values("spent")
     train = real[:800].sort_values("spent").assign(customer_id=np.arange(800))

@@ -91,7 +91,14 @@ def test_a_leak_is_pooled_after_every_row_without_a_key_has_changed(project):
     project.save(people := people.assign(age=people["age"] + 1))
     second = checked_with(spec, "second", {"people": people[~held_out(people)][50:63]})
     assert "exposure_exact_copies" in failures(second)
-    assert all(name.startswith("exposure_") for name in failures(second))
+    assert "only if an exposure approver accepts" in second.report_path.read_text()
+
+
+def test_versions_of_other_people_do_not_add_up(project):
+    spec = project.spec({"engine": "ar"})
+    for seed in range(2):
+        project.save(people := project.people(seed=seed).drop(columns="person_id"))
+        publish(spec, checked_with(spec, str(seed), {"people": people[~held_out(people)][20:33]}))
 
 
 def test_a_version_that_left_no_marks_needs_approval_once_its_rows_have_changed(project, monkeypatch):

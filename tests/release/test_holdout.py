@@ -6,8 +6,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from xgen_core.release.holdout import split_holdout
-from xgen_core.tables.schema import Schema
+from xgen_core.release.holdout import split_holdout, subject_draws, tally_of
+from xgen_core.tables.schema import Schema, infer_schema
 
 SECRET = bytes(32)
 KEYS = pd.Series(np.arange(1, 2001) * 10**12)
@@ -84,3 +84,24 @@ def test_rows_with_no_key_depend_on_the_secret_and_not_on_types():
     assert len(first & set(held(frame, secret=b"another")["n"])) < 130
     # A library upgrade that moved rows across the split would train on what earlier releases held out.
     assert sorted(first)[:8] == [0, 1, 2, 5, 8, 9, 14, 35]
+
+
+def renamed(then, now):
+    tallies = [tally_of(frame, infer_schema(frame), SECRET) for frame in (then, now)]
+    found = np.isin(*(subject_draws(frame, infer_schema(frame), SECRET) for frame in (then, now))).mean()
+    return tallies[1].has_more_of(tallies[0], found)
+
+
+def test_changed_rows_are_told_from_other_people(project):
+    keyed = project.people(4000)
+    everyone = keyed.drop(columns="person_id")
+    then, later = everyone[:2000], everyone[600:2900]
+    assert renamed(then, then.assign(cost=then["cost"].mask(then.index % 50 == 0)))
+    assert renamed(then, later.assign(age=later["age"] + 1, cost=later["cost"] * 2))
+    assert renamed(then, later.assign(new=1))
+    assert renamed(then, later.drop(columns="weight"))
+    assert renamed(then[["region", "cost"]], then[["region"]].assign(cost=everyone["cost"][2000:].to_numpy()))
+    assert renamed(keyed[:2000], later.assign(person_id=later.index + 10**6))
+    for source in (everyone, keyed):
+        assert not renamed(source[:2000], source[2000:])
+        assert not renamed(source[:2000], source[600:2900])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_string_dtype
 
 from xgen_core.gate.definition import Definition, Itemised
 from xgen_core.gate.evidence import Evidence
@@ -40,12 +41,22 @@ def _identifiers(
     """Each column has its own test, so that chance hits on common names can't drown a few real addresses."""
     names = [column.name for column in evidence.preparation.table_schema.columns if column.kind in kinds]
     members, subjects = evidence.population.members, evidence.population.rows.subjects
-    hits = {name: reappearing(evidence.real[name], evidence.frame[name], subjects, MIN_COUNT) for name in names}
+    hits = {}
+    for name in names:
+        real, made = evidence.real[name], evidence.frame[name]
+        hits[name] = reappearing(real, made, subjects, MIN_COUNT)
+        if is_string_dtype(real.dropna()) and is_string_dtype(made.dropna()):
+            hits[name] |= reappearing(_bare(real), _bare(made), subjects, MIN_COUNT)
     found = [test(evidence, name, rows, len(names)) for name, rows in hits.items()]
     clearest = max(found, key=lambda it: (it.low, it.value), default=Estimate(0.0, 0.0, 0.0))
     clearest = of_smaller_table(clearest, len(evidence.train), len(evidence.synthetic))
     blamed = tuple(name for name, it in zip(names, found, strict=True) if it.low > 0)
     return Itemised(replace(clearest, columns=blamed, fresh=0.0), _findings(hits, members))
+
+
+def _bare(values: pd.Series) -> pd.Series:
+    """Spaces and punctuation don't hide a value, such as a telephone number."""
+    return values.astype("string").str.replace(r"[\s.,()/+_'-]", "", regex=True)
 
 
 def _beyond_holdout(evidence: Unprotected, _: str, hits: Flags, tests: int) -> Estimate:

@@ -38,7 +38,7 @@ def marks_of(rows: Rows, tags: Integers) -> Marks:
 
 def judge_exposure(rows: Rows, pool: Pool, names: Collection[str], limits: Limits) -> list[Check]:
     """Those of the named checks that can be pooled. Only a measured excess gets a name that can be accepted."""
-    versions, checks = 1 + len(pool.named) + len(pool.unnamed), []
+    versions, checks = 1 + len(pool.named) + len(pool.renamed), []
     for alone in checks_named(name for name in POOLED_CHECKS if name in names):
 
         def measure(_: Rows, name: str = alone.name) -> Estimate:

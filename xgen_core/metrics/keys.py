@@ -70,4 +70,5 @@ def keys_with_their_rows(
     wins = (distances < np.partition(distances, 1, axis=0)[1] - TIE).ravel()
     slots = np.arange(len(wins))
     found = excess(wins, slots // len(tried) == RIVALS, slots, error)
-    return Estimate(*(it * len(ours) / len(real.codes) for it in (found.value, found.low, found.high)))
+    shared = len(ours) / len(real.codes)
+    return Estimate(found.value * shared, found.low * shared, found.high * shared)

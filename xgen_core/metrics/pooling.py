@@ -74,21 +74,21 @@ class Marks(BaseModel):
 def _subject_leads(leads: Floats, owners: Integers) -> Floats:
     """The lead at each subject's mean rank. Unlike the rank itself, it can be compared between versions."""
     ranks = np.bincount(owners, rankdata(leads)) / np.bincount(owners)
-    return np.interp(ranks - 1, np.arange(len(leads)), np.sort(leads).astype(np.float64).clip(_NO_MATCH))
+    return np.asarray(np.interp(ranks - 1, np.arange(len(leads)), np.sort(leads).clip(_NO_MATCH)))
 
 
 @dataclass(frozen=True)
 class Pool:
     """Today's marks and the tags of today's rows, with the earlier versions' marks.
 
-    In `named` versions a subject who isn't found today has left. In `unnamed` ones they may be here under another tag,
-    so they are taken to be.
+    In `named` versions a subject who isn't found today has left. In `renamed` ones some are here under other tags, so
+    all are taken to be.
     """
 
     today: Marks
     tags: Integers
     named: Sequence[Marks]
-    unnamed: Sequence[Marks]
+    renamed: Sequence[Marks]
 
     def copies(self, check: str) -> Estimate:
         """The subjects who reappear in any version, beyond chance, as a share of today's rows."""
@@ -114,7 +114,7 @@ class Pool:
     def _versions(self) -> Iterator[tuple[Marks, bool]]:
         """Each one's marks, and whether those of subjects who aren't found today are kept."""
         yield from ((marks, False) for marks in self.named)
-        yield from ((marks, True) for marks in (*self.unnamed, self.today))
+        yield from ((marks, True) for marks in (*self.renamed, self.today))
 
     @cached_property
     def _rows_today(self) -> pd.Series:

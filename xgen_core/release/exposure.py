@@ -17,11 +17,12 @@ from xgen_core.gate.evidence import Rows
 from xgen_core.gate.exposure import PREFIX, judge_coverage, judge_exposure, marks_of
 from xgen_core.gate.verdict import Check, Verdict
 from xgen_core.metrics.pooling import Marks, Pool
+from xgen_core.metrics.tallies import Tally
 from xgen_core.release.candidate import PUBLIC, Candidate
 from xgen_core.release.files import Record, write_private
 from xgen_core.release.holdout import tags_of
 from xgen_core.release.ledger import Ledger, Published
-from xgen_core.release.prepared import load_prepared
+from xgen_core.release.prepared import load_prepared, load_tally
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec
 from xgen_core.report.context import Exposure
@@ -41,13 +42,9 @@ class Subjects(Record):
 
 
 class Exposed(Record):
-    """A version's marks, after those of any earlier ones that left none.
+    """A version's marks, after those of any earlier ones that left none."""
 
-    `named_by` is the subject or key column. Records with the same `naming` give the same person the same tag.
-    """
-
-    named_by: str | None
-    naming: str
+    tally: Tally
     marks: list[Marks]
 
 
@@ -72,8 +69,12 @@ class Tested:
         return folder / EXPOSURE / self.unit / f"{table}.json"
 
     def share_found(self, tags: Iterable[int]) -> float:
-        sample = pd.Index(tags)
-        return float(sample.isin(self.tags).mean()) if len(sample) else 0.0
+        places = self._subjects.get_indexer(pd.Index(tags))
+        return float((places >= 0).mean()) if len(places) else 0.0
+
+    @cached_property
+    def _subjects(self) -> pd.Index:
+        return pd.Index(self.tags).unique()
 
 
 def save_subjects(draws: dict[str, Integers], draft: Path) -> None:
@@ -106,21 +107,15 @@ class Past:
     def judge(self, run: Run, tested: Tested, alone: list[Check]) -> list[Check]:
         """Pools the checks that passed `alone` with the earlier versions, and leaves today's marks for later ones."""
         records, unmarked = self._records(tested)
-        named_by, periodic = _named_by(run, tested.table), self._is_periodic(tested.table)
-        last = records[-1] if records else None
-        naming = f"{tested.table} {run.extraction().inputs[:16]}"
-        if last and last.named_by == named_by:
-            lasted = tested.share_found(last.marks[-1].sample) >= _LASTING_KEYS
-            # Those who aren't found have left, if their keys would have lasted or they were another period's.
-            if (lasted or periodic) if named_by else (periodic and not lasted):
-                naming = last.naming
-        late = [_test_now(*version, tested, named=bool(named_by), periodic=periodic) for version in unmarked]
+        late = [_test_now(run, *version, tested) for version in unmarked]
         made_up, today = [marks for marks in late if marks], marks_of(tested.rows, tested.tags)
-        Exposed(named_by=named_by, naming=naming, marks=[*made_up, today]).save(tested.path(run.work, tested.table))
-
-        named = [marks for it in records if it.naming == naming for marks in it.marks]
-        unnamed = [marks for it in records if it.naming != naming for marks in it.marks]
-        pool, limits = Pool(today, tested.tags, named + made_up, unnamed), self.spec.gate
+        tally = load_tally(run, tested.table)
+        Exposed(tally=tally, marks=[*made_up, today]).save(tested.path(run.work, tested.table))
+        named, renamed = [*made_up], list[Marks]()
+        for record in records:
+            found = tested.share_found(record.marks[-1].sample)
+            (renamed if tally.has_more_of(record.tally, found) else named).extend(record.marks)
+        pool, limits = Pool(today, tested.tags, named, renamed), self.spec.gate
         checks = judge_exposure(tested.rows, pool, [it.name for it in alone], limits) if records or made_up else []
         return checks + ([judge_coverage(tested.rows, len(made_up), len(late), limits)] if late else [])
 
@@ -137,9 +132,6 @@ class Past:
                 unmarked += [(candidate, dict(zip(present, own, strict=True))) for own in product(*present.values())]
         return records, unmarked
 
-    def _is_periodic(self, table: str) -> bool:
-        return ":data_interval_start" in (self.spec.tables[table].source.query or "")
-
     def exposure(self, table: str, columns: Collection[str], verdict: Verdict, draws: Integers) -> Exposure | None:
         """`draws` are today's training subjects'."""
         earlier = [(it, name) for it in self._candidates for name in self._names(it, table, columns)]
@@ -154,17 +146,15 @@ class Past:
         )
 
 
-def _named_by(run: Run, table: str) -> str | None:
-    """A related table's rows take their subject's tag, which comes from the family's first table."""
-    first = next((family[0] for family in run.spec.graph.families if table in family), table)
+def _test_now(run: Run, candidate: Candidate, names: dict[str, str], tested: Tested) -> Marks | None:
+    """A version that left no marks is tested on today's rows, if they have its columns and are on the same sides.
+
+    A query of one period's rows isn't expected to hold an earlier period's.
+    """
+    first = next((family[0] for family in run.spec.graph.families if tested.table in family), tested.table)
     schema = load_prepared(run, first).preparation.table_schema
-    return schema.subject or schema.key
-
-
-def _test_now(
-    candidate: Candidate, names: dict[str, str], tested: Tested, *, named: bool, periodic: bool
-) -> Marks | None:
-    """A version that left no marks is tested on today's rows, if they have its columns and are on the same sides."""
+    named = schema.subject or schema.key
+    periodic = ":data_interval_start" in (run.spec.tables[tested.table].source.query or "")
     draws = Subjects.load(candidate.folder / SUBJECTS).draws.get(next(iter(names.values())), [])
     found = tested.share_found(tags_of(np.array(draws, np.int64)))
     if found >= (_LASTING_KEYS if named else _LASTING_ROWS) or (periodic and (named or found < _LASTING_KEYS)):

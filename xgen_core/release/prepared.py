@@ -3,14 +3,19 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from xgen_core.metrics.tallies import Tally
 from xgen_core.release.files import Record, private_file
-from xgen_core.release.holdout import tags_of
+from xgen_core.release.holdout import tags_of, tally_of
 from xgen_core.release.run import Run
 from xgen_core.tables.encoded import Encoded, Integers
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.relations.layout import Layout
+from xgen_core.tables.schema import Schema
+
+_TALLY = "tally.json"
 
 
 class Prepared(Record):
@@ -19,6 +24,10 @@ class Prepared(Record):
     weakened: list[str]
     notes: list[str]
     layout: Layout | None = None
+
+
+class Tallied(Record):
+    tally: Tally
 
 
 def save_prepared(run: Run, table: str, prepared: Prepared, train: Encoded, holdout: Encoded) -> None:
@@ -45,9 +54,15 @@ def load_rows(run: Run, table: str, part: str, preparation: Preparation) -> Enco
     return Encoded(preparation.features, *load_arrays(run, table, part, "prepare"))
 
 
-def save_tags(run: Run, table: str, draws: Integers) -> None:
+def save_identities(run: Run, table: str, source: pd.DataFrame, schema: Schema, draws: Integers) -> None:
+    """What the checks on exposure need to find these people in other versions."""
     tags = tags_of(draws)
     save_arrays(run, table, "tags", tags[tags >= 0], tags[tags < 0])
+    Tallied(tally=tally_of(source, schema, run.store.secret())).save(run.table(table).folder / _TALLY)
+
+
+def load_tally(run: Run, table: str) -> Tally:
+    return Tallied.load(run.needs(run.table(table).folder / _TALLY, "prepare")).tally
 
 
 def load_tags(run: Run, table: str) -> list[Integers]:

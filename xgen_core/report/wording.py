@@ -15,6 +15,14 @@ def headline(verdict: Verdict) -> str:
     return f"Blocked: {len(verdict.failures)} of {gated} checks failed" if gated else "Blocked: no check ran"
 
 
+def next_step(verdict: Verdict) -> str:
+    if verdict.passed:
+        return "It can be approved."
+    if verdict.failures and all(check.name.startswith("exposure_") for check in verdict.failures):
+        return "It can be published only if an exposure approver accepts this."
+    return "It can't be approved or published."
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

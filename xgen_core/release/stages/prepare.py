@@ -7,7 +7,7 @@ from xgen_core.errors import InputError
 from xgen_core.gate.group_checks import require_modelled
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
 from xgen_core.release.holdout import HELD_BELOW, HOLDOUT_SHARE, in_stable_order, subject_draws
-from xgen_core.release.prepared import Prepared, save_arrays, save_prepared, save_tags
+from xgen_core.release.prepared import Prepared, save_arrays, save_identities, save_prepared
 from xgen_core.release.related.preparing import prepare_related, split_source
 from xgen_core.release.review_notes import overridden_guesses, require_usable_target
 from xgen_core.release.run import Run
@@ -38,8 +38,9 @@ def _prepare_graph(spec: Spec, run: Run) -> None:
     else:
         done = all(run.table(table).sample.exists() for table in spec.graph.tables)
     if not done and not run.digest():
-        for table, draws in split_source(spec, run).draws.items():
-            save_tags(run, table, draws)
+        split = split_source(spec, run)
+        for table, schema in split.schemas.items():
+            save_identities(run, table, split.database.frames[table], schema, split.draws[table])
         prepare_related(spec, run)
     for table in spec.graph.tables:
         run.table(table).extract.unlink(missing_ok=True)
@@ -65,7 +66,7 @@ def _prepare(run: Run, table: str, options: TableSpec, source: pd.DataFrame) -> 
         weakened=[f"tables.{table}.{line}" for line in overridden_guesses(frame, options, schema)],
         notes=[f"{table}: {note}" for note in notes],
     )
-    save_tags(run, table, draws)
+    save_identities(run, table, frame, schema, draws)
     save_arrays(run, table, "draws", np.unique(draws[draws >= HELD_BELOW]))
     save_prepared(run, table, prepared, preparation.encode(train), preparation.encode(holdout))
 
