@@ -197,10 +197,58 @@ def test_a_constant_is_read_as_its_column_stores_it():
         XGenBoostAR().fit(real, rules=["seen != false"])
 
 
-def test_unique_is_refused_with_a_key_that_repeats():
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("rare_share", [0.02, 0.3, 0.7])
+def test_a_code_and_its_labels_stay_in_step_though_many_codes_are_rare(rare_share, step):
+    rng = np.random.default_rng(0)
+    code = np.where(rng.random(2000) < rare_share, rng.integers(100, 900, 2000), rng.integers(0, 30, 2000))
+    chapter = np.where(code < 100, code % 3, code % 2)
+    real = pd.DataFrame(
+        {"dx_code": code, "dx": [f"illness {it}" for it in code], "chapter": np.array([*"abc"])[chapter]}
+    )
+    model = XGenBoostAR(random_state=0).fit(real.iloc[:, ::step], categorical=list(real))
+    # The gate compares the output with the protected rows, so those must be in step too.
+    for made in model.sample(4000), model.preparation_.decode(model.preparation_.encode(real).values):
+        assert len(made.merge(real.drop_duplicates())) == len(made)
+        assert (made["chapter"] == "c").mean() == pytest.approx((chapter == 2).mean(), abs=0.04)
+
+
+def batting(count=3000):
+    rng = np.random.default_rng(0)
+    hits = rng.poisson(rng.uniform(0, 9, count))
+    parts = rng.multinomial(hits, [0.45, 0.3, 0.15, 0.1])
+    others = {"walks": rng.binomial(hits, 0.05), "games": hits + 20 + rng.poisson(9, count)}
+    return pd.DataFrame({"doubles": parts[:, 1], "triples": parts[:, 2], "homers": parts[:, 3], "hits": hits, **others})
+
+
+def test_parts_never_add_up_to_more_than_their_whole():
+    model = XGenBoostAR(random_state=0).fit(batting())
+    assert [it for it in model.preparation_.rulebook.mined if "+" in it] == ["doubles + triples + homers <= hits"]
+    assert model.sample(20_000).eval("doubles + triples + homers <= hits").all()
+
+
+def test_a_product_keeps_its_heavy_tail():
+    rng = np.random.default_rng(0)
+    real = pd.DataFrame({"units": np.ceil(rng.lognormal(1, 1.2, 1000)), "price": rng.lognormal(2, 1, 1000).round(2)})
+    real["cost"] = (real["units"] * real["price"]).round(2)
+    model = XGenBoostAR(random_state=0).fit(real)
+    made, protected = model.sample(20_000), model.preparation_.decode(model.preparation_.encode(real).values)
+    assert (made["units"] * made["price"]).round(2).equals(made["cost"])
+    assert made["cost"].std() == pytest.approx(protected["cost"].std(), rel=0.12)
+    cap = protected["cost"].max()
+    assert made["cost"].max() <= cap
+    assert (made["cost"] > 0.98 * cap).mean() > (protected["cost"] > 0.98 * cap).mean() / 2
+
+
+@pytest.mark.parametrize("outcome", ["fee == 999", "town == 'nowhere'", "town is null"])
+@pytest.mark.filterwarnings("ignore::xgen_core.errors.Notice")
+def test_setting_a_value_that_no_row_can_have_is_refused(outcome):
+    with pytest.raises(InputError, match="no row could meet its condition"):
+        XGenBoostAR().fit(stays(300)[["sex", "fee", "town"]], rules=[f"if sex == 'M' then {outcome}"])
+
+
+def test_a_rule_of_uniqueness_with_a_key_of_each_row_holds():
     real = pd.DataFrame({"person": [f"P{row // 4:04}" for row in range(400)], "visit": np.arange(400) % 4})
-    with pytest.raises(InputError, match="a key that repeats"):
-        XGenBoostAR().fit(real, subject="person", rules=["unique(person, visit)"])
     real["row"] = [f"R{row:04}" for row in range(400)]
     model = XGenBoostAR().fit(real, subject="person", columns={"row": "id"}, rules=["unique(person, row)"])
     assert not model.sample(500).duplicated(["person", "row"]).any()

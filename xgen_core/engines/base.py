@@ -17,6 +17,9 @@ from xgen_core.engines.imputation import fill_gaps, merged, require_readable
 from xgen_core.engines.model_file import write_model
 from xgen_core.engines.noise import Keys, row_keys
 from xgen_core.engines.obeying.construction import Construction, Whole
+from xgen_core.engines.obeying.subjects import SubjectRows
+from xgen_core.engines.obeying.uniqueness import unique_conditions
+from xgen_core.engines.related.matching import alike
 from xgen_core.engines.sampling import batches, fewer_repeats
 from xgen_core.errors import InputError, Notice
 from xgen_core.settings import Settings, validated
@@ -167,7 +170,8 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         preparation = self.preparation_
         key, decoding = _keys(self.random_state if random_state is None else random_state, "sample")
         drawn = self.draw_batches(n, key, conditions_of(preparation, where), strata_of(preparation, shares), ahead)
-        return (preparation.decode(values, first_row=first, seed=int(decoding)) for first, values in drawn)
+        frames = ((preparation.decode(rows, first_row=first, seed=int(decoding)), kept) for first, rows, kept in drawn)
+        return (frame if kept.all() else frame[kept].reset_index(drop=True) for frame, kept in frames)
 
     def draw_batches(
         self,
@@ -176,12 +180,35 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         conditions: Sequence[Condition],
         strata: Sequence[Stratum] = (),
         ahead: Sequence[Floats] = (),
-    ) -> Iterator[tuple[int, Floats]]:
-        """Encoded rows that obey the rules, each batch with the number of its first."""
+    ) -> Iterator[tuple[int, Floats, Mask]]:
+        """Encoded rows that obey the rules, each batch with the number of its first, and which to keep once decoded."""
         size = max(_BATCH_CELLS // max(len(self.preparation_.features), 16), _BLOCK_ROWS)
-        conditions = [*conditions, *self.construction_.conditions(self.preparation_)]
+        preparation, construction = self.preparation_, self.construction_
+        conditions = [*conditions, *construction.conditions(preparation)]
         conditions += [fewer_repeats(self.repeats)] if self.repeats < 1 else []
-        return batches(self._draw, key, n, size, conditions, strata, ahead)
+        if n and preparation.rulebook.group_rules:
+            subjects = SubjectRows(preparation, construction, self._draw, self.draw_given, size)
+            return subjects.batches(key, n, conditions, strata, ahead)
+        drawn = batches(self._draw, key, n, size, [*conditions, *unique_conditions(preparation)], strata, ahead)
+        return ((first, values, np.ones(values.shape[1], np.bool_)) for first, values in drawn)
+
+    def draw_given(self, keys: Keys, given: Floats) -> Floats:
+        """Encoded rows whose leading features are given."""
+        drawn = self._continue(self.construction_.features(self.preparation_), keys, given)
+        return self.construction_.build(self.preparation_, drawn)
+
+    def _continue(self, features: tuple[Feature, ...], keys: Keys, given: Floats) -> Floats:
+        """The rest is imputed. That makes no nulls, so those are borrowed from a drawn row with like features."""
+        drawn = self._in_blocks(lambda rows: self.generator_.draw(features, keys[rows]), len(keys))
+        if not len(given):
+            return drawn
+        labels = np.array([feature.categorical for feature in features[: len(given)]])
+        drawn = drawn[:, alike(given, drawn[: len(given)], labels, np.random.default_rng(keys[0]))]
+        gaps = ~np.array([feature.is_null(row) for feature, row in zip(features, drawn, strict=True)])
+        drawn[: len(given)], gaps[: len(given)] = given, False
+        return self._in_blocks(
+            lambda rows: self.generator_.complete(features, drawn[:, rows], gaps[:, rows], keys[rows]), len(keys)
+        )
 
     def draw_ahead(self, first: int, count: int, random_state: int) -> Floats:
         """A stretch of the encoded rows that `sample_batches` would try."""

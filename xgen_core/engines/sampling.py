@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from xgen_core.engines.noise import Keys, row_keys, subkeys
+from xgen_core.engines.noise import Keys, row_keys
 from xgen_core.errors import InputError
 from xgen_core.tables.conditions import Condition
-from xgen_core.tables.encoded import Floats, Integers, hash_rows
+from xgen_core.tables.encoded import Floats, hash_rows
 from xgen_core.tables.protection import Mask
 from xgen_core.tables.shares import Stratum
 
 RAREST = 10_000
 _FAIR_TRIAL = 200_000
 _FEWEST_TRIED = 1024
-_MOST_TRIES = 64
 
 Draw = Callable[[Keys], Floats]
 
@@ -95,26 +94,6 @@ def fewer_repeats(share: float) -> Condition:
         return kept
 
     return Condition("repeats", passes, remembers=True)
-
-
-def first_that_fit(
-    draw: Callable[[Keys, Integers], Floats], keys: Keys, width: int, conditions: Sequence[Condition]
-) -> tuple[Floats, Mask]:
-    """For rows that each have their own context: the first try that meets the conditions, and whether one did."""
-    values, wanting, tried = np.zeros((width, len(keys))), np.arange(len(keys)), 0
-    while len(wanting) and tried < _MOST_TRIES:
-        # A call costs as much as hundreds of rows, so a few rows make several tries at once.
-        tries = min(max(_FEWEST_TRIED // len(wanting), 1, tried), _MOST_TRIES - tried, 16 + tried)
-        drawn = draw(
-            np.concatenate([subkeys(keys[wanting], tried + more) for more in range(tries)]), np.tile(wanting, tries)
-        )
-        kept = np.ones(drawn.shape[1], np.bool_)
-        for condition in sorted(conditions, key=lambda condition: condition.remembers):
-            kept[kept] = condition.holds(drawn[:, kept]) if kept.any() else []
-        by_try = kept.reshape(tries, -1)
-        values[:, wanting] = drawn[:, by_try.argmax(axis=0) * len(wanting) + np.arange(len(wanting))]
-        wanting, tried = wanting[~by_try.any(axis=0)], tried + tries
-    return values, ~np.isin(np.arange(len(keys)), wanting)
 
 
 def batches(

@@ -1,13 +1,13 @@
 """The way from a table to protected numbers, and from numbers back to a table of the same form."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+from numpy.typing import NDArray
 from pydantic import Field
 
 from xgen_core.errors import InputError, suggest
@@ -21,6 +21,7 @@ from xgen_core.tables.kinds.storage import Learned, cells_of, is_number
 from xgen_core.tables.kinds.temporal import Elapsed, Instant
 from xgen_core.tables.options import IDENTIFIER_KINDS, LABEL_KINDS
 from xgen_core.tables.protection import Mask, People
+from xgen_core.tables.rules.pairings import Pairing, learn_pairings
 from xgen_core.tables.rules.rulebook import Rulebook
 from xgen_core.tables.rules.terms import Terms
 from xgen_core.tables.schema import Schema, columns_by_name
@@ -37,10 +38,11 @@ class Preparation(Learned):
     changes: list[Change]
     rulebook: Rulebook
     given: int = 0  # this many leading columns come from a parent or a sibling
+    pairings: list[Pairing] = []  # noqa: RUF012 (pydantic copies defaults)
 
     @classmethod
-    def fit(cls, train: pd.DataFrame, schema: Schema, people: People | None = None) -> Self:
-        """`changes` lists the columns in which protection altered a row."""
+    def fit(cls, train: pd.DataFrame, schema: Schema, people: People | None = None, link: Sequence[str] = ()) -> Self:
+        """`changes` lists the columns in which protection altered a row. `link` is the key to the main parent."""
         given = columns_by_name(train)
         people = people or _people(given, len(train), schema)
         columns, changes = [], []
@@ -49,8 +51,13 @@ class Preparation(Learned):
             columns.append(column)
             if any(counts.values()):
                 changes.append(Change(column=source.name, kind=source.kind, **counts))
-        rulebook = Rulebook.learn(schema, Terms.of_frame({it.source.name: it for it in columns}, train), people)
-        return cls(table_schema=schema, columns=columns, changes=changes, rulebook=rulebook)
+        terms = Terms.of_frame({it.source.name: it for it in columns}, train)
+        rulebook = Rulebook.learn(schema, terms, people, link)
+        # What a subject's rows share comes first, so that an engine can draw the rest given that.
+        shared = set(rulebook.constants)
+        columns.sort(key=lambda column: column.source.name not in shared)
+        pairings = learn_pairings(rulebook.rules, terms)
+        return cls(table_schema=schema, columns=columns, changes=changes, rulebook=rulebook, pairings=pairings)
 
     @property
     def min_count(self) -> int:
@@ -74,14 +81,21 @@ class Preparation(Learned):
                 cells = cells_of(_require(given, column.source.name))
                 if redraw := column.encode(cells, values[span]):
                     redraws[span.start] = redraw
-        drawn = {index: _draw(values, redraw, index) for index, redraw in redraws.items()}
-        for index, codes in drawn.items():
-            values[index, redraws[index].rows] = codes
+        hashes = {index: _hashes(values, redraw, index) for index, redraw in redraws.items()}
+        for pairing in self.pairings:
+            key, *fixed = (self._located[name][1].start for name in (pairing.key, *pairing.codes))
+            if key in redraws:
+                pairing.redraw(values, key, fixed, redraws[key], hashes[key])
+        for index, redraw in redraws.items():
+            waiting, bounds = values[index, redraw.rows] < 0, np.cumsum(redraw.weights)
+            picks = (hashes[index][waiting] % np.uint64(bounds[-1])).astype(np.int64)
+            values[index, redraw.rows[waiting]] = np.searchsorted(bounds, picks, side="right")
         return Encoded(self.features, values, _people(given, len(frame), self.table_schema).subjects)
 
     def decode(self, values: Floats, *, first_row: int = 0, seed: int = 0) -> pd.DataFrame:
         """A table in the source's form. Keys and faked details depend on `seed` and the row's number alone."""
-        series = [column.decode(values[span], first_row, seed) for column, span in self._spans()]
+        located = (self._located[source.name] for source in self.table_schema.columns)
+        series = [column.decode(values[span], first_row, seed) for column, span in located]
         frame = pd.DataFrame(dict(enumerate(series)), copy=False)
         frame.columns = pd.Index([column.frame_label for column in self.table_schema.columns])
         return frame
@@ -99,17 +113,13 @@ class Preparation(Learned):
 
     def terms(self, rows: Floats | pd.DataFrame) -> Terms:
         """Encoded rows, or a table in the source's form, as rules read them."""
-        columns = {name: column for name, (column, _) in self._located.items()}
         if isinstance(rows, pd.DataFrame):
-            return Terms.of_frame(columns, rows)
+            return Terms.of_frame(self._by_name, rows)
+        return Terms.of_features(self._by_name, lambda name: rows[self._located[name][1]])
 
-        def cells(name: str) -> pa.Array:
-            column, span = self._located[name]
-            return (
-                column.cells(rows[span]) if isinstance(column, Measured) else cells_of(column.decode(rows[span], 0, 0))
-            )
-
-        return Terms(columns, cells)
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.source.name: column for column in self.columns}
 
     @cached_property
     def _located(self) -> dict[str, tuple[Column, slice]]:
@@ -155,10 +165,9 @@ def _people(given: dict[str, pd.Series], rows: int, schema: Schema) -> People:
     return People.of(rows, None if schema.subject is None else given.get(schema.subject), schema.min_count)
 
 
-def _draw(values: Floats, redraw: Redraw, feature: int) -> Floats:
-    """Common codes, picked by a hash of the row so that it gets the same one in any table and in any order."""
+def _hashes(values: Floats, redraw: Redraw, feature: int) -> NDArray[np.uint64]:
+    """A common code is picked by a hash of the row, so that it gets the same one in any table and in any order."""
     state = redraw.salt + np.uint64(feature)
     for row in values:
         state = pd.util.hash_array(state ^ np.nan_to_num(row[redraw.rows], nan=-0.5).view(np.uint64))
-    bounds = np.cumsum(redraw.weights)
-    return np.searchsorted(bounds, (state % np.uint64(bounds[-1])).astype(np.int64), side="right").astype(np.float64)
+    return state

@@ -1,20 +1,14 @@
 """The autoregressive engine's public face."""
 
-from collections.abc import Sequence
 from typing import Literal
-
-import numpy as np
 
 from xgen_core.engines.autoregressive.chain import Chain
 from xgen_core.engines.autoregressive.fitting import fit_chain
 from xgen_core.engines.autoregressive.paper import fit_paper_chain
 from xgen_core.engines.base import Engine, Share
-from xgen_core.engines.noise import Keys, row_keys
-from xgen_core.engines.sampling import first_that_fit
-from xgen_core.tables.conditions import Condition
-from xgen_core.tables.encoded import Encoded, Floats, Integers
+from xgen_core.engines.noise import Keys
+from xgen_core.tables.encoded import Encoded, Feature, Floats
 from xgen_core.tables.options import MIN_COUNT
-from xgen_core.tables.protection import Mask
 
 
 class XGenBoostAR(Engine):
@@ -48,16 +42,7 @@ class XGenBoostAR(Engine):
         turns = slice(share.number, None, share.of)
         return fit_chain(table, self.preparation_.min_count, self.capacity, seed, self.n_jobs, turns, done)
 
-    def draw_given(self, given: Floats, seed: int, conditions: Sequence[Condition]) -> tuple[Floats, Mask]:
-        """The other features of rows whose leading ones are given, and whether each row found some that fit."""
-        chain, preparation, construction = self.generator_, self.preparation_, self.construction_
+    def _continue(self, features: tuple[Feature, ...], keys: Keys, given: Floats) -> Floats:
+        chain = self.generator_
         assert isinstance(chain, Chain)
-        features = construction.features(preparation)
-
-        def draw(keys: Keys, rows: Integers) -> Floats:
-            drawn = self._in_blocks(lambda part: chain.draw(features, keys[part], given[:, rows[part]]), len(keys))
-            return construction.build(preparation, drawn)
-
-        keys = row_keys(np.uint64(seed), 0, given.shape[1])
-        values, fitted = first_that_fit(draw, keys, len(features), conditions)
-        return values[len(given) :], fitted
+        return self._in_blocks(lambda rows: chain.draw(features, keys[rows], given[:, rows]), len(keys))

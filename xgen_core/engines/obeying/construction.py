@@ -13,9 +13,9 @@ from xgen_core.engines.noise import Keys
 from xgen_core.engines.obeying.cells import Cells
 from xgen_core.engines.obeying.equations import Assignment, Solution
 from xgen_core.engines.obeying.gaps import Gap
-from xgen_core.engines.obeying.lookups import Combinations, Lookup, features_of
+from xgen_core.engines.obeying.lookups import Combinations, Lookup
 from xgen_core.tables.conditions import Condition
-from xgen_core.tables.encoded import Encoded, Feature, Floats, hash_rows
+from xgen_core.tables.encoded import Encoded, Feature, Floats
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import Mask, People
 from xgen_core.tables.rules.evaluation import obeyed
@@ -61,23 +61,26 @@ class Construction(NamedTuple):
 
     def build(self, preparation: Preparation, drawn: Floats) -> Floats:
         """The table's rows, in place of the view's."""
+        cells = Cells(preparation, drawn)
         for step in self.steps:
-            step.apply(Cells(preparation, drawn), np.ones(drawn.shape[1], np.bool_))
+            step.apply(cells, np.ones(drawn.shape[1], np.bool_))
+            if isinstance(step, Solution):
+                step.pull_within_caps(cells)
         return drawn
 
     def conditions(self, preparation: Preparation, of_filled_rows: bool = False) -> list[Condition]:
-        """One for each rule, since caps and rounding can undo a step. `unique` remembers what it has let through."""
+        """One for each rule of a single row, since caps and rounding can undo a step."""
         by_column = {step.column: step for step in self.steps if isinstance(step, Lookup)}
         lookups = {it.rule: by_column[it.column] for it in preparation.rulebook.moves if it.method == "lookup"}
         allowed = dict(zip(_listing_rules(preparation), self.allowed, strict=True))
         conditions = []
-        for rule in preparation.rulebook.rules:
-            node, mined = parse(rule), rule in preparation.rulebook.mined
-            if of_filled_rows and (node.operation == "unique" or "is null" in rule.lower()):
+        for rule in preparation.rulebook.row_rules:
+            mined = rule in preparation.rulebook.mined
+            if of_filled_rows and "is null" in rule.lower():
                 continue
             name, fix = f"{'mined_rules' if mined else 'rules'}: `{rule}`", "Turn it off" if mined else "Correct it"
             test = _test(preparation, rule, lookups.get(rule), allowed.get(rule))
-            conditions.append(Condition(name, test, fix, remembers=node.operation == "unique"))
+            conditions.append(Condition(name, test, fix))
         return conditions
 
     def reverse(self, cells: Cells, gaps: dict[str, Mask], keys: Keys) -> None:
@@ -89,7 +92,7 @@ class Construction(NamedTuple):
 def _listing_rules(preparation: Preparation) -> list[str]:
     made = {move.rule for move in preparation.rulebook.moves}
     listing = ("combinations", "fixed")
-    return [rule for rule in preparation.rulebook.rules if parse(rule).operation in listing and rule not in made]
+    return [rule for rule in preparation.rulebook.row_rules if parse(rule).operation in listing and rule not in made]
 
 
 def _test(
@@ -100,18 +103,4 @@ def _test(
         return lambda values: lookup.holds(Cells(preparation, values))
     if allowed is not None:
         return lambda values: allowed.find(Cells(preparation, values)) >= 0
-    if node.operation != "unique":
-        return lambda values: obeyed(node, preparation.terms(values))
-    if any(preparation.locate(name, "rules")[0].source.kind == "id" for name in node.columns()):
-        return lambda values: np.ones(values.shape[1], np.bool_)  # Every row gets a key of its own.
-    seen: set[int] = set()
-
-    def is_new(values: Floats) -> Mask:
-        cells = Cells(preparation, values)
-        new = ~np.all([cells.filled(name) for name in node.columns()], axis=0)
-        for row, hashed in enumerate(hash_rows(features_of(cells, node.columns())).tolist()):
-            new[row] |= hashed not in seen
-            seen.add(hashed)
-        return np.asarray(new)
-
-    return is_new
+    return lambda values: obeyed(node, preparation.terms(values))

@@ -8,28 +8,33 @@ import numpy as np
 
 from xgen_core.engines.noise import Keys
 from xgen_core.engines.obeying.cells import Cells
+from xgen_core.errors import InputError
 from xgen_core.tables.encoded import Floats
 from xgen_core.tables.kinds.labels import Category
 from xgen_core.tables.kinds.measured import Measured
 from xgen_core.tables.kinds.time_text import DAY
 from xgen_core.tables.protection import Mask, People
-from xgen_core.tables.rules.evaluation import truth, value_of
+from xgen_core.tables.rules.evaluation import obeyed, truth, value_of
 from xgen_core.tables.rules.language import Node, parse
 from xgen_core.tables.rules.planning import Move, can_solve
 from xgen_core.tables.rules.terms import Terms, quantity_in
 
 
 class Solution(NamedTuple):
-    """If `spared`, the engine learns only whether it is null. Otherwise its draw stands if an input is null."""
+    """If `spared`, the engine learns only whether it is null. Otherwise its draw stands if an input is null.
+
+    `yielding` are the inputs that can give way where the result would pass a cap, the finest first.
+    """
 
     rule: str
     column: str
     spared: bool
+    yielding: list[str] = []  # noqa: RUF012 (never changed)
 
     @classmethod
     def learn(cls, move: Move, real: Cells, people: People) -> Self:
         unsolved = real.filled(move.column) & np.isnan(solve(parse(move.rule), move.column, real.terms))
-        return cls(move.rule, move.column, spared=not people.enough(unsolved))
+        return cls(move.rule, move.column, not people.enough(unsolved), _yielding(move, real))
 
     def hide(self, real: Cells, seen: Cells) -> None:
         if self.spared:
@@ -39,6 +44,27 @@ class Solution(NamedTuple):
         solved = solve(parse(self.rule), self.column, cells.terms)
         cells.write(self.column, solved, rows & cells.filled(self.column) & (self.spared | ~np.isnan(solved)))
 
+    def pull_within_caps(self, cells: Cells) -> None:
+        """Protection piles the largest real results at the cap. Throwing such rows away would cut off the tail."""
+        equation = parse(self.rule)
+        for name in self.yielding:
+            rows = np.flatnonzero(self._is_capped(cells))
+            if not len(rows):
+                return
+            few, every = Cells(cells.preparation, cells.values[:, rows]), np.ones(len(rows), np.bool_)
+            drawn, solved = few.terms[name], solve(equation, name, few.terms)
+            # Rounding inward, since the nearest value could still pass the cap.
+            few.write(name, solved + np.sign(solved - drawn.values) * drawn.step * 0.499, every)
+            self.apply(few, every)
+            cells.values[:, rows[~np.isnan(solved)]] = few.values[:, ~np.isnan(solved)]
+
+    def _is_capped(self, cells: Cells) -> Mask:
+        first = cells.span(self.column).start
+        feature = cells.preparation.features[first]
+        rows = (cells.values[first] <= feature.low) | (cells.values[first] >= feature.high)
+        rows[rows] = ~obeyed(parse(self.rule), cells.preparation.terms(cells.values[:, rows]))
+        return np.asarray(rows)
+
     def reverse(self, cells: Cells, gaps: dict[str, Mask], keys: Keys) -> None:
         """Where the column is known, an input that was a gap is solved for instead."""
         equation, rows = parse(self.rule), ~gaps[self.column]
@@ -47,6 +73,19 @@ class Solution(NamedTuple):
                 solved = solve(equation, name, cells.terms)
                 cells.write(name, solved, rows & gaps[name] & ~np.isnan(solved))
                 rows = rows & ~gaps[name]
+
+
+def _yielding(move: Move, real: Cells) -> list[str]:
+    """Numbers that the engine draws for this row alone."""
+    preparation, terms = real.preparation, real.terms
+    if any(terms[name].type != "number" for name in (move.column, *move.inputs)):
+        return []
+    settled = {it.column for it in preparation.rulebook.moves if it.method != "assign"}
+    settled |= set() if move.column in (constants := set(preparation.rulebook.constants)) else constants
+    features = {name: preparation.features[real.span(name).start] for name in move.inputs}
+    free = [name for name, it in features.items() if not it.given and name not in settled and it.low < it.high]
+    free = [name for name in free if can_solve(parse(move.rule), name, terms)]
+    return sorted(free, key=lambda name: features[name].step / (features[name].high - features[name].low))
 
 
 def solve(equation: Node, name: str, terms: Terms) -> Floats:
@@ -83,7 +122,20 @@ class Assignment(NamedTuple):
 
     @classmethod
     def learn(cls, move: Move, real: Cells, people: People) -> Self:
-        return cls(move.rule, move.column)
+        """Refuses a value that no row can have, since every row that meets the premise would be thrown away."""
+        step, rule = cls(move.rule, move.column), parse(move.rule)
+        if move.rule in real.preparation.rulebook.declared:
+            rows = (truth(rule.parts[0], terms := real.terms) == 1) & (truth(rule.parts[1], terms) == 0)
+            bound = Cells(real.preparation, real.values[:, rows])
+            if not people.enough(rows) or len(rule.parts[1].columns()) > 1:
+                return step
+            step.apply(bound, np.ones(np.count_nonzero(rows), np.bool_))
+            if not obeyed(rule, bound.terms).any():
+                raise InputError(
+                    f'rules: `{move.rule}` gives "{move.column}" a value that too few subjects have, or none, or that '
+                    "lies past a cap, so no row could meet its condition. Use a common value, or set it in the source."
+                )
+        return step
 
     @property
     def empties(self) -> bool:

@@ -5,26 +5,25 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from xgen_core.engines.autoregressive.model import XGenBoostAR
 from xgen_core.engines.base import Engine
-from xgen_core.engines.related.matching import kept_apart, match_within
-from xgen_core.errors import InputError
+from xgen_core.engines.noise import row_keys
+from xgen_core.engines.obeying.cells import Cells
+from xgen_core.engines.obeying.trying import claiming, first_that_fit
+from xgen_core.engines.obeying.uniqueness import Uniques, as_shown
+from xgen_core.engines.related.children import Broods
+from xgen_core.engines.related.matching import match_within, within_room, without_clashes
+from xgen_core.engines.related.writing import number_apart, write_copy, write_foreign_keys
 from xgen_core.tables.conditions import Condition
-from xgen_core.tables.encoded import Floats, Integers
-from xgen_core.tables.kinds.base import column_error
-from xgen_core.tables.kinds.storage import ARROW_FAILURES, cells_of
+from xgen_core.tables.encoded import Floats, Integers, hash_rows
+from xgen_core.tables.kinds.identifiers import Identifier
 from xgen_core.tables.preparation import Preparation
+from xgen_core.tables.protection import Mask
 from xgen_core.tables.relations import layout
-from xgen_core.tables.relations.blocks import Block, Piece, pieces, stacked, take
-from xgen_core.tables.relations.database import ORPHAN, find_parents, key_faults
+from xgen_core.tables.relations.blocks import Block, Piece, pieces, stacked
+from xgen_core.tables.relations.database import ORPHAN, find_parents, key_faults, parent_finder
 from xgen_core.tables.relations.graph import Graph, Link
 from xgen_core.tables.relations.layout import Layout, Part, Tie
-
-_FAIR_TRIAL = 100
-_KEY_TRIES = 16
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Drawn:
 
 @dataclass(frozen=True)
 class Family:
-    """All that has been drawn of a table's ancestors. `frames` has its parents as published, the public ones too."""
+    """All that has been drawn of a table's ancestors. `frames` has them as published, and its public parents."""
 
     graph: Graph
     layouts: Mapping[str, Layout]
@@ -47,44 +46,92 @@ class Family:
     def sample(self, table: str, models: Mapping[Part, Engine], seed: int) -> tuple[Drawn, pd.DataFrame]:
         found, links = self.layouts[table], self.graph.parents(table)
         seeds = np.random.SeedSequence(seed).generate_state(4, np.uint64).tolist()
-        width = sum(len(column.features()) for column in found.body)
-        groups = self._children(table, models, seeds[0]) if links else []
-        if "alone" in models:
-            conditions = self._conditions(table, found.parts["alone"])
-            batches = models["alone"].draw_batches(found.alone_rows, np.uint64(seeds[1]), conditions)
-            groups += [(values, np.full(values.shape[1], -1)) for _, values in batches]
+        rng, width = np.random.default_rng(seeds[2]), sum(len(column.features()) for column in found.body)
+        uniques = Uniques(found.own, [*found.own.rulebook.unique_rules.values(), self.graph.tables[table].key])
+        groups = [self._alone(table, models["alone"], uniques, np.uint64(seeds[1]))] if "alone" in models else []
+        if "first" in models:
+            values, parents = self._children(table, models, uniques, seeds[0], rng)
+            groups.append((values, parents, np.ones(len(parents), np.bool_)))
         if not groups:
-            return self._finish(table, np.zeros((width, 0)), [np.zeros(0, np.int64) for _ in links], seeds[3])
-        values, parents = np.hstack([it[0] for it in groups]), np.concatenate([it[1] for it in groups])
-        order = np.argsort(parents, kind="stable")
-        values, rows, kept = values[:, order], [parents[order]][: len(links)], np.ones(len(order), np.bool_)
-        start, rng = width, np.random.default_rng(seeds[2])
+            none = np.zeros(0, np.int64)
+            return self._finish(table, np.zeros((width, 0)), [none for _ in links], none > 0, seeds[3])
+        values, parents, kept = (np.hstack(parts) for parts in zip(*groups, strict=True))
+        rows, start = [parents][: len(links)], width
         for link, tie in zip(links[1:], found.ties, strict=True):
-            offered = layout.traits(link, self._body(link.parent), np.arange(self.drawn[link.parent].bodies.shape[1]))
-            features = [feature for piece in offered[1:] for feature in piece.column.features()]
-            filled, wanted = values[start] == 1, values[start + 1 : (start := start + 1 + len(features))]
-            labels, counts = np.array([it.categorical for it in features]), self._counts(link)
-            if tie.once and (surplus := filled.sum() - np.count_nonzero(counts)) > 0:
-                # Too few such parents were drawn. Younger siblings go without, so that no family is left empty.
-                younger = rng.permutation(np.flatnonzero(filled & (np.diff(rows[0], prepend=-2) == 0)))[:surplus]
-                filled[younger] = kept[younger] = False
-            rows.append(np.full(len(order), -1))
-            kin, offers = self._kin(link, tie, rows[0][filled]), stacked(offered[1:], len(counts))
-            rows[-1][filled] = match_within(kin, wanted[:, filled], offers, labels, counts, tie.once, rng)
-            if tie.apart:
-                rows[-1] = kept_apart(rows[-1], rows[0])
-            kept &= ~filled | (rows[-1] >= 0)
-        return self._finish(table, values[:width, kept], [own[kept] for own in rows], seeds[3])
+            stop = start + sum(len(piece.values) for piece in self._traits(link))
+            filled = (values[start] == 1) & kept
+            rows.append(np.full(len(parents), -1))
+            earlier = [own[filled] for own in rows[:-1]]
+            rows[-1][filled] = self._match(link, tie, values[:, filled], slice(start + 1, stop), earlier, rng)
+            kept, start = kept & ((rows[-1] >= 0) | ~filled | (not tie.required)), stop
+        return self._finish(table, values[:width], rows, kept, seeds[3])
+
+    def _alone(self, table: str, model: Engine, uniques: Uniques, key: np.uint64) -> tuple[Floats, Integers, Mask]:
+        """The rows with no main parent, a -1 for each, and which of them to keep."""
+        count, preparation = self.layouts[table].alone_rows, model.preparation_
+        conditions = self._conditions(table, preparation)
+        if uniques and not (preparation.rulebook.unique_rules or preparation.rulebook.group_rules):
+            values, kept = first_that_fit(
+                lambda keys, _: model.draw_given(keys, np.zeros((0, len(keys)))),
+                row_keys(key, 0, count),
+                [*conditions, *model.construction_.conditions(preparation)],
+                claiming(uniques, np.full(count, -1)),
+            )
+        else:
+            _, batches, masks = zip(*model.draw_batches(count, key, conditions), strict=True)
+            values, kept = np.hstack(batches), np.hstack(masks)
+        return values.reshape(len(preparation.features), len(kept)), np.full(len(kept), -1), kept
+
+    def _children(
+        self, table: str, models: Mapping[Part, Engine], uniques: Uniques, seed: int, rng: np.random.Generator
+    ) -> tuple[Floats, Integers]:
+        found, (main, *others) = self.layouts[table], self.graph.parents(table)
+        counts, most = self._counts(main), self._count_piece(main).column.scale.high
+        for link, tie in zip(others, found.ties, strict=True):
+            if tie.required:
+                counts = within_room(counts, most, self._kin(link, tie, np.arange(len(counts))), tie.once, rng)
+        conditions = {
+            part: [*self._conditions(table, model.preparation_), *model.construction_.conditions(model.preparation_)]
+            for part, model in models.items()
+        }
+        ancestors = stacked(self._lineage(main.parent), len(counts))
+        return Broods(found, ancestors, counts, most, self.graph.tables[table].order).draw(
+            models, conditions, uniques, seed
+        )
+
+    def _match(
+        self, link: Link, tie: Tie, values: Floats, traits: slice, earlier: list[Integers], rng: np.random.Generator
+    ) -> Integers:
+        """A second parent for each row, given those of its `earlier` links."""
+        offered, counts, kin = self._traits(link)[1:], self._counts(link), self._kin(link, tie, earlier[0])
+        labels = np.array([it.categorical for piece in offered for it in piece.column.features()], np.bool_)
+        parents = match_within(kin, values[traits], stacked(offered, len(counts)), labels, counts, tie.once, rng)
+        rest_of_key = self._rest_of_key(link, values, earlier)
+
+        def clashing(parents: Integers) -> Mask:
+            clashes = (parents == earlier[0]) & tie.apart
+            if rest_of_key is not None:
+                clashes |= pd.Index(rest_of_key * len(counts) + parents).duplicated()
+            return np.asarray(clashes & (parents >= 0))
+
+        return without_clashes(parents, clashing, kin, values[traits], labels, tie.once, rng)
+
+    def _rest_of_key(self, link: Link, values: Floats, earlier: list[Integers]) -> Integers | None:
+        """If this link completes the table's key, a number that is equal where the key's other columns are."""
+        own, key = self.layouts[link.child].own, set(self.graph.tables[link.child].key)
+        links = zip(self.graph.parents(link.child), earlier, strict=False)
+        known = {it: rows for it, rows in links if key >= set(it.columns)}
+        rest = sorted(key.difference(link.columns, *(it.columns for it in known)))
+        if not key >= set(link.columns) or any(isinstance(own.locate(it, "key")[0], Identifier) for it in rest):
+            return None
+        parts = [np.zeros(values.shape[1]), *known.values(), *(as_shown(Cells(own, values), name) for name in rest)]
+        return np.asarray(pd.factorize(hash_rows(np.array(parts)))[0], np.int64)
 
     def _kin(self, link: Link, tie: Tie, main_rows: Integers) -> tuple[Integers, Integers]:
         """Groups of rows and of second parents: those that lead to one ancestor, or agree on a shared key column."""
         main, parents = self.graph.parents(link.child)[0], self.frames[link.parent]
         if tie.through:
-            rows = {
-                it: own
-                for table, drawn in self.drawn.items()
-                for it, own in zip(self.graph.parents(table), drawn.parent_rows, strict=True)
-            }
+            rows = self._parent_rows()
             return (
                 layout.reached(self.graph, main.parent, main_rows, rows)[tie.through],
                 layout.reached(self.graph, link.parent, np.arange(len(parents)), rows)[tie.through],
@@ -96,76 +143,26 @@ class Family:
             return np.append(groups, -1)[main_rows], own
         return np.full(len(main_rows), -1), np.full(len(parents), -1)
 
-    def _children(self, table: str, models: Mapping[Part, Engine], seed: int) -> list[tuple[Floats, Integers]]:
-        """All parents' first children, then all their second, and so on. A child that no try fits is left out."""
-        found, link = self.layouts[table], self.graph.parents(table)[0]
-        counts, ancestors = self._counts(link), self._lineage(link.parent)
-        most = self._count_piece(link).column.scale.high
-        previous = np.zeros((len(found.own.features), len(counts)))
-        numbers = len(layout.own_numbers(pieces(found.own.columns, previous)))
-        sums, known = np.zeros((2, numbers, len(counts)))
-        conditions = {
-            part: [*self._conditions(table, model.preparation_), *model.construction_.conditions(model.preparation_)]
-            for part, model in models.items()
-        }
-        groups = []
-        for position in range(int(counts.max(initial=0))):
-            part: Part = "later" if position else "first"
-            parents = np.flatnonzero(counts > position)
-            if not isinstance(model := models.get(part), XGenBoostAR):
-                break
-            given = take(ancestors, parents)
-            if position:
-                before, means = pieces(found.own.columns, previous[:, parents]), layout.ratio(sums, known)[:, parents]
-                given += layout.sibling_context(
-                    before,
-                    means,
-                    np.full(len(parents), position),
-                    counts[parents],
-                    most,
-                    self.graph.tables[table].order,
-                )
-            values, fitted = model.draw_given(stacked(given, len(parents)), seed ^ position, conditions[part])
-            if len(parents) >= _FAIR_TRIAL and fitted.mean() < 0.5:
-                raise InputError("rules: few parents allow a child that meets them all. Remove the strictest.")
-            counts[parents[~fitted]] *= bool(position)
-            values, parents = values[:, fitted], parents[fitted]
-            previous[:, parents] = values[: len(previous)]
-            for place, piece in enumerate(layout.own_numbers(pieces(found.own.columns, values[: len(previous)]))):
-                sums[place, parents] += np.nan_to_num(piece.values[0])
-                known[place, parents] += ~np.isnan(piece.values[0])
-            groups.append((values, parents))
-        return groups
-
-    def _finish(self, table: str, bodies: Floats, rows: list[Integers], seed: int) -> tuple[Drawn, pd.DataFrame]:
-        own = self.layouts[table].own
-        frame = own.decode(bodies[: len(own.features)], seed=seed)
-        first_row = len(frame)
-        for _ in range(0 if rows else _KEY_TRIES):
-            # Where a key holds an identifier that repeats, such as a household's, a row that clashes gets a later one.
-            if not (taken := key_faults(frame, self.graph.tables[table].key)).any():
-                break
-            again = own.decode(bodies[: len(own.features), taken], first_row=first_row, seed=seed)
-            frame = pd.concat([frame[~taken], again.set_axis(frame.index[taken])]).sort_index()
-            first_row += len(again)
-        if rows and (inherited := self.layouts[table].inherited):
+    def _finish(
+        self, table: str, bodies: Floats, rows: list[Integers], kept: Mask, seed: int
+    ) -> tuple[Drawn, pd.DataFrame]:
+        found, links, key = self.layouts[table], self.graph.parents(table), self.graph.tables[table].key
+        # Identifiers are dealt by row number, so rows are dropped only once they are decoded.
+        frame = found.own.decode(bodies[: len(found.own.features)], seed=seed)[kept].reset_index(drop=True)
+        bodies, rows, rng = bodies[:, kept], [parents[kept] for parents in rows], np.random.default_rng(seed)
+        for copy in found.copies:
+            originals = layout.reached(self.graph, links[copy.link].parent, rows[copy.link], self._parent_rows())
+            chosen = np.where(rng.random(len(frame)) < copy.share, originals[copy.table], -1)
+            write_copy(frame, found.own, copy, self.frames[copy.table][copy.original], chosen)
+        if rows and found.inherited:
             eldest = np.where(rows[0] < 0, np.arange(len(frame)), np.searchsorted(rows[0], rows[0]))
-            frame[inherited] = frame[inherited].take(eldest).reset_index(drop=True)
-        written: dict[str, pa.Array] = {}
-        for link, parents in zip(self.graph.parents(table), rows, strict=True):
-            for name, key in zip(link.columns, link.key, strict=True):
-                storage = own.locate(name, "foreign_keys")[0].source.storage
-                keys = cells_of(self.frames[link.parent][key]).take(pa.array(parents, mask=parents < 0))
-                try:
-                    keys = keys.cast(storage.type)
-                except ARROW_FAILURES:
-                    problem = f"its type can't hold the new keys of {link.parent}. Give both columns one type."
-                    raise column_error(name, problem) from None
-                # A column that two foreign keys share stays filled where only one of them is.
-                written[name] = pc.coalesce(written.get(name, keys), keys)
-                frame[name] = storage.series(written[name])
-        # Chance can give two rows one composite key, as when a link table joins the same pair twice.
-        kept = ~key_faults(frame, self.graph.tables[table].key)
+            frame[found.inherited] = frame[found.inherited].take(eldest).reset_index(drop=True)
+        write_foreign_keys(frame, found.own, dict(zip(links, rows, strict=True)), self.frames)
+        settled = {*found.own.rulebook.group, *(name for link in links for name in link.columns)}
+        dealt = [name for name in key if isinstance(found.own.locate(name, "key")[0], Identifier)]
+        if name := next((name for name in dealt if name not in settled), None):
+            number_apart(frame, found.own, key, name, seed)
+        kept = ~key_faults(frame, key)
         return Drawn(bodies[:, kept], [parents[kept] for parents in rows]), frame[kept].reset_index(drop=True)
 
     def _conditions(self, table: str, preparation: Preparation) -> list[Condition]:
@@ -174,13 +171,23 @@ class Family:
         def condition(link: Link) -> Condition:
             located = [preparation.locate(name, "foreign_keys") for name in link.columns]
 
-            def holds(values: Floats) -> np.ndarray:
-                keys = pd.DataFrame({it.source.name: it.decode(values[span], 0, 0) for it, span in located})
-                return np.asarray(find_parents(link, keys, self.frames[link.parent]) != ORPHAN)
+            def keys(values: Floats) -> pd.DataFrame:
+                return pd.DataFrame({it.source.name: it.decode(values[span], 0, 0) for it, span in located})
 
-            return Condition(f"foreign_keys: {link}", holds, "Remove it")
+            find = parent_finder(link, keys(np.zeros((len(preparation.features), 0))), self.frames[link.parent])
+            return Condition(f"foreign_keys: {link}", lambda values: find(keys(values)) != ORPHAN, "Remove it")
 
         return [condition(link) for link in self.graph.parents(table, public=True) if len(link.columns) > 1]
+
+    def _parent_rows(self) -> dict[Link, Integers]:
+        return {
+            link: rows
+            for table, drawn in self.drawn.items()
+            for link, rows in zip(self.graph.parents(table), drawn.parent_rows, strict=True)
+        }
+
+    def _traits(self, link: Link) -> Block:
+        return layout.traits(link, self._body(link.parent), np.arange(self.drawn[link.parent].bodies.shape[1]))
 
     def _body(self, table: str) -> Block:
         return pieces(self.layouts[table].body, self.drawn[table].bodies)

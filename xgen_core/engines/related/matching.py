@@ -1,5 +1,7 @@
 """Gives each row a second parent like the one that it asked for, and each such parent its number of children."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
@@ -9,6 +11,7 @@ from xgen_core.tables.encoded import Floats, Integers
 from xgen_core.tables.protection import Mask
 
 _WITNESS_ROWS = 64
+_TRADES, _REDRAWS = 12, 40
 
 
 def match_within(
@@ -20,7 +23,7 @@ def match_within(
     once: bool,
     rng: np.random.Generator,
 ) -> Integers:
-    """As `match`, where `groups` of the rows and of the parents must agree. A row in group -1 takes any parent."""
+    """As `_match`, where `groups` of the rows and of the parents must agree. A row in group -1 takes any parent."""
     askers, members = (pd.Series(it).groupby(it).indices for it in groups)
     parents = np.full(wanted.shape[1], -1)
     for group in sorted(askers, reverse=True):
@@ -32,37 +35,101 @@ def match_within(
         if len(own) == 1 and not once:
             parents[rows] = own[0]
             continue
-        room = np.ones_like(own) if once and group != -1 and counts[own].sum() < len(rows) else counts[own]
-        parents[rows] = np.append(own, -1)[match(wanted[:, rows], offered[:, own], labels, room, once, rng)]
+        parents[rows] = np.append(own, -1)[_match(wanted[:, rows], offered[:, own], labels, counts[own], once, rng)]
     return parents
 
 
-def kept_apart(parents: Integers, others: Integers) -> Integers:
-    """Rows that got one parent twice trade among themselves. Those that still have it get -1."""
-    parents, twice = parents.copy(), np.flatnonzero((parents == others) & (parents >= 0))
-    parents[twice] = np.roll(parents[twice], len(twice) // 2)
-    return np.where(parents == others, -1, parents)
+def within_room(
+    counts: Integers, most: float, groups: tuple[Integers, Integers], once: bool, rng: np.random.Generator
+) -> Integers:
+    """Main parents' numbers of children, with those for whom the group has no second parent moved to other families."""
+    own, members = (it + 2 for it in groups)
+    room = np.bincount(members, minlength=own.max(initial=1) + 1)
+    room[:2] = 0, len(members)
+    room, total = room if once else (room > 0) * counts.sum(), counts.sum()
+    owners = np.repeat(np.arange(len(counts)), counts)
+    # Younger siblings go first, so that no family is left empty while another keeps several.
+    owners = owners[np.argsort(_turns(owners) + rng.random(total))]
+    counts = np.bincount(owners[_turns(own[owners]) < room[own[owners]]], minlength=len(counts))
+    while missing := total - counts.sum():
+        takers = rng.permutation(np.flatnonzero(counts < most))
+        spare = room - np.bincount(own, counts, len(room))
+        takers = takers[_turns(own[takers]) < spare[own[takers]]][:missing]
+        if not len(takers):
+            break
+        counts[takers] += 1
+    return counts
 
 
-def match(
+def without_clashes(
+    parents: Integers,
+    clashing: Callable[[Integers], Mask],
+    groups: tuple[Integers, Integers],
+    wanted: Floats,
+    labels: Mask,
+    once: bool,
+    rng: np.random.Generator,
+) -> Integers:
+    """Rows that clash trade parents with rows ever less like them, then take any of their group's, and at last -1."""
+    if not clashing(parents).any():
+        return parents
+    parents, (own, members) = parents.copy(), groups
+    order = _orders(wanted, wanted, labels, rng)[0]
+    order = order[parents[order] >= 0]
+    order = order[np.argsort(own[order], kind="stable")]
+    for reach in 4 * 2 ** np.arange(_TRADES):
+        places = np.flatnonzero(clashing(parents)[order])
+        if not len(places):
+            return parents
+        places = np.union1d(places, (places + rng.integers(-reach, reach + 1, len(places))).clip(0, len(order) - 1))
+        rows = order[places]
+        parents[rows] = parents[rows[np.lexsort((places + 4 * reach * rng.random(len(rows)), own[rows]))]]
+    by_group = np.argsort(members, kind="stable")
+    for _ in range(0 if once else _REDRAWS):
+        rows = np.flatnonzero(clashing(parents))
+        start = np.where(own[rows] < 0, 0, np.searchsorted(members[by_group], own[rows]))
+        stop = np.where(own[rows] < 0, len(members), np.searchsorted(members[by_group], own[rows], "right"))
+        parents[rows] = by_group[rng.integers(start, stop)]
+    return np.where(clashing(parents), -1, parents)
+
+
+def alike(wanted: Floats, offered: Floats, labels: Mask, rng: np.random.Generator) -> Integers:
+    """For each row of `wanted`, its own row of as many that are `offered`."""
+    order, other_order = _orders(wanted, offered, labels, rng)
+    return np.asarray(other_order[np.argsort(order)])
+
+
+def _match(
     wanted: Floats, offered: Floats, labels: Mask, counts: Integers, once: bool, rng: np.random.Generator
 ) -> Integers:
     """A parent for each row of `wanted`, or -1 where parents that take one child each have run out."""
     rows, places = np.arange(wanted.shape[1]), np.repeat(np.arange(len(counts)), counts)
-    places = places if len(places) else np.arange(len(counts))
+    if (short := len(rows) - len(places)) > 0 and (once or not len(places)):
+        places = np.concatenate([places, rng.permutation(np.flatnonzero(counts == 0))[:short]])
     if len(places) >= len(rows):
         places = rng.permutation(places)[: len(rows)]
     elif once or not len(places):
         rows = rng.permutation(rows)[: len(places)]
     else:
         places = np.concatenate([places, rng.choice(places, len(rows) - len(places))])
-    both = np.nan_to_num(np.hstack([wanted[:, rows], offered[:, places]]), nan=-np.inf)
-    ranks = rankdata(both, axis=1) / max(both.shape[1], 1)
-    parents, order, other_order = np.full(wanted.shape[1], -1), rng.permutation(len(rows)), rng.permutation(len(rows))
-    if len(ranks) and len(rows):
-        _sort_alike(ranks[:, : len(rows)].copy(), ranks[:, len(rows) :].copy(), labels, order, other_order)
-    parents[rows[order]] = places[other_order]
+    parents = np.full(wanted.shape[1], -1)
+    parents[rows] = places[alike(wanted[:, rows], offered[:, places], labels, rng)]
     return parents
+
+
+def _orders(one: Floats, other: Floats, labels: Mask, rng: np.random.Generator) -> tuple[Integers, Integers]:
+    """An order for each of two sets of as many rows, in which like rows lie together and opposite each other."""
+    count = one.shape[1]
+    order, other_order = rng.permutation(count), rng.permutation(count)
+    if len(one) and count > 1:
+        ranks = rankdata(np.nan_to_num(np.hstack([one, other]), nan=-np.inf), axis=1) / (2 * count)
+        _sort_alike(ranks[:, :count].copy(), ranks[:, count:].copy(), labels, order, other_order)
+    return order, other_order
+
+
+def _turns(groups: Integers) -> Integers:
+    """How many of each row's group come before it."""
+    return np.asarray(pd.Series(groups).groupby(groups, sort=False).cumcount(), np.int64)
 
 
 @kernel

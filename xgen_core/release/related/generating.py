@@ -1,7 +1,5 @@
 """Trains and samples a related table. Its parents must have been sampled first."""
 
-import pandas as pd
-
 from xgen_core.engines.loading import load
 from xgen_core.engines.related.families import Drawn, Family
 from xgen_core.errors import InputError
@@ -43,9 +41,8 @@ def sample_related(spec: Spec, run: Run, table: str) -> None:
         for name in ancestors
         if (arrays := load_arrays(run, name, "drawn", "sample"))
     }
-    frames: dict[str, pd.DataFrame] = {
-        it.parent: read_sample(run, it.parent) for it in graph.links if it.child == table
-    }
+    public = [link.parent for link in graph.parents(table, public=True)]
+    frames = {name: read_sample(run, name) for name in (*ancestors, *public)}
     models = {part: load(run.needs(files.part_model(part), "train")) for part in layouts[table].parts}
     rows, frame = Family(graph, layouts, drawn, frames).sample(
         table, models, run.seed(spec.owner(table), f"sample {table}")

@@ -21,6 +21,7 @@ from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.relations.database import Database, require_keys, require_matches
 from xgen_core.tables.relations.flattening import Flattener, related_schema
 from xgen_core.tables.relations.graph import Link
+from xgen_core.tables.relations.stand_ins import with_stand_ins
 from xgen_core.tables.schema import Schema
 from xgen_core.tables.sources.snapshot import load_frame
 
@@ -51,8 +52,14 @@ def split_source(spec: Spec, run: Run) -> Split:
 
 
 def prepare_related(spec: Spec, run: Run) -> None:
-    graph, split = spec.graph, split_source(spec, run)
-    database, orphans, schemas, draws = split
+    graph, (database, orphans, schemas, draws) = spec.graph, split_source(spec, run)
+    replaced = []
+    for link in (link for table in schemas for link in graph.parents(table, public=True)):
+        own = draws[link.child]
+        with spec.placing_errors(spec.owner(link.child)):
+            if changed := with_stand_ins(database, link, schemas[link.child], own >= HELD_BELOW, own):
+                database, replaced = changed, [*replaced, link]
+    split = Split(database, orphans, schemas, draws)
     train, holdout = split.side(held=False), split.side(held=True)
 
     flattener, prepared = Flattener(train), []
@@ -69,6 +76,7 @@ def prepare_related(spec: Spec, run: Run) -> None:
         notes = [
             *run.extraction().notes.get(table, ()),
             *lost,
+            *(_stand_in_note(link) for link in replaced if link.child == table),
             *preparation_notes(layout.own),
             *rule_notes(layout.own, frame),
         ]
@@ -116,6 +124,8 @@ def _database(spec: Spec, run: Run) -> Database:
 
 def _draws(spec: Spec, database: Database, schemas: Mapping[str, Schema], secret: bytes) -> dict[str, Integers]:
     """A subject goes wherever their first row would: that with the lowest key, in the first table that has one."""
+    if not schemas:
+        return {}
     subjects = database.subjects
     own = {table: subject_draws(database.frames[table], schema, secret) for table, schema in schemas.items()}
     first = np.unique(np.concatenate([subjects[table] for table in own]), return_index=True)[1]
@@ -136,6 +146,13 @@ def _draws(spec: Spec, database: Database, schemas: Mapping[str, Schema], secret
 
 def _encoded(database: Database, table: str, preparation: Preparation) -> Encoded:
     return Encoded(preparation.features, preparation.encode(database.frames[table]).values, database.subjects[table])
+
+
+def _stand_in_note(link: Link) -> str:
+    return (
+        f"Most keys in ({', '.join(link.columns)}) are shared by too few people, so other keys of {link.parent} stand "
+        "in for those, at random. To keep the real ones, give the column `public: true`."
+    )
 
 
 def _orphan_note(count: int, parent: str) -> str:

@@ -1,6 +1,6 @@
 """Several tables with their links resolved to row numbers, and each row's subject."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -103,21 +103,35 @@ def key_faults(frame: pd.DataFrame, key: tuple[str, ...]) -> Mask:
 
 
 def find_parents(link: Link, child: pd.DataFrame, parent: pd.DataFrame) -> Integers:
-    codes = np.zeros(len(parent) + len(child), np.int64)
-    for own, theirs in zip(link.columns, link.key, strict=True):
-        column, found = pd.factorize(pd.concat(_comparable(parent[theirs], child[own])), use_na_sentinel=False)
-        codes = pd.factorize(codes * len(found) + column)[0]
-    rows = np.full(len(codes), ORPHAN)
-    rows[codes[: len(parent)]] = np.arange(len(parent))
-    return np.where(child[list(link.columns)].isna().any(axis=1), NO_PARENT, rows[codes[len(parent) :]])
+    return parent_finder(link, child, parent)(child)
 
 
-def _comparable(*keys: pd.Series) -> list[pd.Series]:
-    """One file may hold 17 as the text 0017, and another as a float because some are null. The parent's is first."""
-    if keys[0].dtype == keys[1].dtype:
-        return list(keys)
-    texts = [key.convert_dtypes().astype("str") for key in keys]
-    if not any(pd.api.types.is_numeric_dtype(key) for key in keys):
-        return texts
-    bare = [text.str.replace(r"^0*(\d+?)(?:\.0*)?$", r"\1", regex=True) for text in texts]
-    return bare if bare[0].nunique() == texts[0].nunique() else texts
+def parent_finder(link: Link, like: pd.DataFrame, parent: pd.DataFrame) -> Callable[[pd.DataFrame], Integers]:
+    """Indexes the parent once, for any children with the types of `like`. Of equal keys, the last is found."""
+    pairs = list(zip(link.columns, link.key, strict=True))
+    spellings = [speller(parent[key], like[name]) for name, key in pairs]
+    keys = pd.MultiIndex.from_arrays([spell(parent[key]) for spell, (_, key) in zip(spellings, pairs, strict=True)])
+    rows = np.flatnonzero(~keys.duplicated(keep="last"))
+    keys, rows = keys[rows], np.append(rows, ORPHAN)
+
+    def find(child: pd.DataFrame) -> Integers:
+        own = [spell(child[name]) for spell, (name, _) in zip(spellings, pairs, strict=True)]
+        null = np.any([child[name].isna() for name in link.columns], axis=0)
+        return np.where(null, NO_PARENT, rows[keys.get_indexer(pd.MultiIndex.from_arrays(own))])
+
+    return find
+
+
+def speller(parent: pd.Series, child: pd.Series) -> Callable[[pd.Series], pd.Series]:
+    """Makes two columns comparable. One file may hold 17 as the text 0017, and another as a float as some are null."""
+
+    def text(values: pd.Series) -> pd.Series:
+        return values.convert_dtypes().astype("str")
+
+    def bare(values: pd.Series) -> pd.Series:
+        return text(values).str.replace(r"^0*(\d+?)(?:\.0*)?$", r"\1", regex=True)
+
+    if parent.dtype == child.dtype:
+        return lambda values: values
+    numeric = any(pd.api.types.is_numeric_dtype(key) for key in (parent, child))
+    return bare if numeric and bare(parent).nunique() == text(parent).nunique() else text

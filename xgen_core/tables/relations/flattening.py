@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,15 +18,17 @@ from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.protection import People
 from xgen_core.tables.relations import layout
 from xgen_core.tables.relations.blocks import Block, Piece, pieces, real_terms, stacked, take
-from xgen_core.tables.relations.database import Database
+from xgen_core.tables.relations.database import Database, speller
 from xgen_core.tables.relations.graph import Graph, Link
-from xgen_core.tables.relations.layout import PREVIOUS, Layout, Part, Tie
+from xgen_core.tables.relations.layout import PREVIOUS, Copy, Layout, Part, Tie
 from xgen_core.tables.rules.language import parse, quoted
 from xgen_core.tables.rules.rulebook import Rulebook
 from xgen_core.tables.schema import Schema, infer_schema
 
 # Short of all, so that no one subject decides.
 _USUALLY = 0.98
+# Details that agree more often than this are copies. Strangers' first names agree far less.
+_OFTEN, _COMPARED_ROWS = 0.2, 5000
 
 
 def related_schema(graph: Graph, table: str, frame: pd.DataFrame, options: TableOptions) -> Schema:
@@ -79,14 +82,13 @@ class Flattener:
             raise InputError(
                 "no row is left to learn from, once orphans and the holdout are set aside. Check its keys."
             )
-        preparation = Preparation.fit(frame, schema, people)
+        links = graph.parents(table)
+        preparation = Preparation.fit(frame, schema, people, links[0].columns if links else ())
         own = pieces(preparation.columns, preparation.encode(frame).values, frame)
         counts = [self._count(link, people) for link in graph.children(table)]
         self._bodies[table] = body = [*own, *counts]
         self._lineages[table] = layout.lineage(graph, table, body, self._lineages, rows)
-        wanted = [
-            it for link in graph.parents(table)[1:] for it in layout.traits(link, self._bodies[link.parent], rows[link])
-        ]
+        wanted = [it for link in links[1:] for it in layout.traits(link, self._bodies[link.parent], rows[link])]
         drawn = [*body, *(Piece(piece.column, piece.values) for piece in wanted)]
 
         parts, tables = {}, {}
@@ -98,17 +100,20 @@ class Flattener:
             usable = [rule for rule in spanning if _applies(rule, part)]
             part_people = People(people.subjects[chosen], people.min_count, people.repeated)
             block = [*given, *take(drawn, chosen)]
-            parts[part] = _preparation(preparation, block, len(given), [*needed, *usable], part_people)
+            # A later child is given what siblings share, which comes first among its columns.
+            settled = len(given) + (len(preparation.rulebook.constants) if part == "later" else 0)
+            parts[part] = _preparation(preparation, block, settled, [*needed, *usable], part_people, bool(links))
             tables[part] = Encoded(parts[part].features, stacked(block, len(chosen)), part_people.subjects)
-        if spanning and not graph.parents(table):
+        if spanning and not links:
             raise InputError(f"rules: `{spanning[0]}` names a column that the table doesn't have. Correct it.")
         found = Layout(
             own=preparation,
             counts=[piece.column for piece in counts],
             parts=parts,
-            ties=[self._tie(link) for link in graph.parents(table)[1:]],
+            ties=[self._tie(link) for link in links[1:]],
             alone_rows=round(alone_rows * scale),
             inherited=self._inherited(table, own),
+            copies=self._copies(table, own, people),
         )
         return found, tables
 
@@ -121,11 +126,39 @@ class Flattener:
             both = (ours[table] >= 0) & (theirs[table] >= 0)
             return float(np.count_nonzero(both & (ours[table] == theirs[table])) / max(int(both.sum()), 1))
 
-        if link.parent == main.parent:
-            share = agreement(link.parent)
-            return Tie(once=once, through=link.parent if share >= _USUALLY else None, apart=share < 1 - _USUALLY)
         common = [table for table in graph.order if table in ours and table in theirs and agreement(table) >= _USUALLY]
-        return Tie(once=once, through=common[-1] if common else None, apart=False)
+        twin = link.parent == main.parent
+        return Tie(
+            once=once,
+            through=next((table for table in common[::-1] if table == link.parent or not twin), None),
+            apart=twin and agreement(link.parent) < 1 - _USUALLY,
+            required=bool(np.mean(rows[link] >= 0) >= _USUALLY),
+        )
+
+    def _copies(self, table: str, own: Block, people: People) -> list[Copy]:
+        """For each of the table's details, the ancestor's that it repeats most often."""
+        graph, frames, rows = self.train.graph, self.train.frames, self.train.parent_rows
+        links, found = graph.parents(table), {}
+        keys = {*graph.tables[table].key, *(name for link in links for name in link.columns)}
+        some = np.arange(0, len(frames[table]), len(frames[table]) // _COMPARED_ROWS + 1)
+        ancestors = [
+            (place, ancestor, reached, original)
+            for place, link in enumerate(links)
+            for ancestor, reached in layout.reached(graph, link.parent, rows[link][some], rows).items()
+            for original in _details(self._bodies[ancestor])
+        ]
+        for name, (place, ancestor, reached, original) in product(_details(own), ancestors):
+            ours, theirs = frames[table][name].take(some), frames[ancestor][original].take(reached)
+            both = (reached >= 0) & ours.notna().to_numpy() & theirs.notna().to_numpy()
+            spell = speller(theirs, ours)
+            texts = (spell(it[both]).astype("str").str.strip().str.casefold().to_numpy() for it in (ours, theirs))
+            same = np.zeros(len(frames[table]), np.bool_)
+            same[some[both]] = np.equal(*texts)
+            share = round(same.sum() / max(both.sum(), 1), 2)
+            if name not in keys and people.enough(same) and share > (found[name].share if name in found else _OFTEN):
+                share = 1 if share >= _USUALLY else share
+                found[name] = Copy(column=name, link=place, table=ancestor, original=original, share=share)
+        return list(found.values())
 
     def _inherited(self, table: str, own: Block) -> list[str]:
         if not (links := self.train.graph.parents(table)):
@@ -151,7 +184,11 @@ class Flattener:
         graph, frame = self.train.graph, self.train.frames[table]
         main = next(iter(graph.parents(table)), None)
         parents = self.train.parent_rows[main] if main else np.full(len(frame), -1)
-        yield "alone", np.flatnonzero(parents < 0), [], []
+        key, group = graph.tables[table].key, preparation.rulebook.group
+        identifiers = [piece.name for piece in own if isinstance(piece.column, Identifier) and piece.name in key]
+        # A key of the subject and other columns is met as the subject's rows are drawn.
+        by_subject = main is None and group and identifiers == group and len(key) > 1
+        yield "alone", np.flatnonzero(parents < 0), [], [f"unique({', '.join(map(quoted, key))})"] if by_subject else []
         if main is None:
             return
         order = graph.tables[table].order
@@ -183,19 +220,26 @@ class Flattener:
         yield "later", rows[later], [*take(ancestors, rows[later]), *context], in_order
 
 
+def _details(block: Block) -> list[str]:
+    return [piece.name for piece in block if isinstance(piece.column, Identifier) and piece.column.replacement]
+
+
 def _applies(rule: str, part: Part) -> bool:
     return part == "later" or (part == "first" and not layout.needs_sibling(rule))
 
 
-def _preparation(own: Preparation, block: Block, given: int, rules: list[str], people: People) -> Preparation:
-    """The table's own rules hold in each part. Others are mined there, such as a visit coming after the birth."""
-    update = {
-        "columns": [piece.column.source for piece in block],
-        "rules": [*own.rulebook.rules, *rules],
-        "subject": None,
-    }
+def _preparation(
+    own: Preparation, block: Block, given: int, rules: list[str], people: People, is_child: bool
+) -> Preparation:
+    """The table's own rules hold in each part. Others are mined there, such as a visit coming after the birth.
+
+    A child's rules that span rows are met as its family is drawn, over all the parts.
+    """
+    known, book = {piece.name for piece in block[:given]}, own.rulebook
+    kept = [rule for rule in (book.row_rules if is_child else book.rules) if not known >= set(parse(rule).columns())]
+    update = {"columns": [piece.column.source for piece in block], "rules": [*kept, *rules], "subject": None}
     schema = own.table_schema.model_copy(update=update)
-    rulebook = Rulebook.learn(schema, real_terms(block), people, given={piece.name for piece in block[:given]})
+    rulebook = Rulebook.of_part(schema, real_terms(block), people, known, [] if is_child else book.group)
     return Preparation(
         table_schema=schema, columns=[piece.column for piece in block], changes=[], rulebook=rulebook, given=given
     )

@@ -1,7 +1,8 @@
 """How a related table is laid out as flat tables, each of which an ordinary engine learns.
 
 A parent's first child is drawn given its ancestors. Each later child is also given the sibling before it, and the
-means of all those before. Rows with no main parent are drawn alone, as a single table's are.
+means of all those before. It keeps the columns that siblings share. Rows with no main parent are drawn alone,
+as a single table's are.
 """
 
 from collections.abc import Mapping
@@ -28,6 +29,17 @@ class Tie(Learned):
     once: bool  # no parent has two children
     through: str | None  # the nearest table in which this link and the main one lead to the same row
     apart: bool  # it leads to the main parent's table, but never to the same row
+    required: bool = True  # rows have this parent, so one that finds none can't be left null
+
+
+class Copy(Learned):
+    """A personal detail or key that repeats an ancestor's, in this share of the rows."""
+
+    column: str
+    link: int  # the place, among the table's links, of that which leads to the ancestor
+    table: str
+    original: str
+    share: float
 
 
 class Layout(Learned):
@@ -39,6 +51,7 @@ class Layout(Learned):
     ties: list[Tie]
     alone_rows: int
     inherited: list[str]  # keys and personal details that siblings share
+    copies: list[Copy] = []  # noqa: RUF012 (pydantic copies defaults)
 
     @property
     def body(self) -> list[Any]:

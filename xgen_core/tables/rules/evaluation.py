@@ -44,20 +44,27 @@ def obeyed(rule: Node, terms: Mapping[str, Term]) -> Mask:
     if rule.operation == "unique":
         return np.asarray(~pd.Series(row_codes(named)).duplicated() | np.isnan([it.values for it in named]).any(axis=0))
     if rule.operation == "fixed":
-        keys, values = row_codes(named[1:]), row_codes(named[:1])
-        first = np.unique(keys, return_index=True)[1][keys]
-        return np.asarray((values == values[first]) | np.any([pooled(term) for term in named[1:]], axis=0))
+        values = row_codes(named[:1])
+        # The pool stands for many labels, and a row with a null key is no one's.
+        free = [np.isnan(term.values) if term.type == "opaque" else pooled(term) for term in named[1:]]
+        return np.asarray((values == values[first_rows(named[1:])]) | np.any(free, axis=0))
     with np.errstate(all="ignore"):
         return truth(rule, terms) > 0
 
 
 def row_codes(terms: list[Term]) -> Integers:
-    """Equal for rows with equal values, and numbered from 0."""
+    """Equal for rows with equal values, and numbered from 0 as they first appear."""
     codes = np.zeros(len(terms[0].values), np.int64)
     for term in terms:
         own, found = pd.factorize(term.values, use_na_sentinel=False)
         codes = pd.factorize(codes * len(found) + own)[0] if term is not terms[0] else own
     return codes
+
+
+def first_rows(terms: list[Term]) -> Integers:
+    """For each row, the first that has the same values."""
+    codes = row_codes(terms)
+    return np.asarray(np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes])
 
 
 def pooled(term: Term) -> Mask:

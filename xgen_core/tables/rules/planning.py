@@ -24,15 +24,19 @@ class Move(NamedTuple):
     inputs: list[str]
 
 
-def plan(rules: Sequence[str], terms: Mapping[str, Term], given: Set[str]) -> list[Move]:
-    """Moves in an order in which they can be made. Earlier rules get first choice of a column."""
+def plan(rules: Sequence[str], terms: Mapping[str, Term], given: Set[str], constants: Set[str]) -> list[Move]:
+    """Moves in an order in which they can be made. Earlier rules get first choice of a column.
+
+    `constants` stay the same in all of a subject's rows, so only other constants can determine them.
+    """
     moves: list[Move] = []
     graph: dict[str, set[str]] = {}
     for rule in rules:
         for method, column, inputs in _options(parse(rule), terms):
             taken = method != "assign" and any(it.column == column and it.method != "assign" for it in moves)
             wider = graph | {column: graph.get(column, set()) | set(inputs)}
-            if column not in given and not taken and _in_order(wider) is not None:
+            free = column not in given and (column not in constants or constants >= set(inputs))
+            if free and not taken and _in_order(wider) is not None:
                 moves.append(Move(method, rule, column, inputs))
                 graph = wider
                 break

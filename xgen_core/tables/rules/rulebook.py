@@ -1,6 +1,6 @@
 """The rules that a table's output obeys: those declared, and those that all its training rows obey."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 
 from xgen_core.errors import InputError
@@ -9,39 +9,88 @@ from xgen_core.tables.kinds.storage import Learned
 from xgen_core.tables.protection import People
 from xgen_core.tables.rules.evaluation import obeyed
 from xgen_core.tables.rules.language import Node, parse
+from xgen_core.tables.rules.mining.bounds import mine_bounds
 from xgen_core.tables.rules.mining.calendars import mine_date_parts, mine_month_lengths
+from xgen_core.tables.rules.mining.constants import mine_constants
 from xgen_core.tables.rules.mining.dependencies import mine_dependencies
 from xgen_core.tables.rules.mining.equations import mine_equations
 from xgen_core.tables.rules.mining.nulls import mine_nulls
 from xgen_core.tables.rules.mining.orders import mine_orders
 from xgen_core.tables.rules.mining.survey import Survey
 from xgen_core.tables.rules.planning import Move, plan
-from xgen_core.tables.rules.terms import Term, Terms
+from xgen_core.tables.rules.terms import Terms
 from xgen_core.tables.schema import Schema
+
+_MINERS = mine_date_parts, mine_equations, mine_dependencies, mine_month_lengths, mine_orders, mine_bounds, mine_nulls
 
 
 class Rulebook(Learned):
+    """`group` is the key that one subject's rows share, or one parent's. Rules that name it span those rows."""
+
     declared: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
     mined: list[str] = []  # noqa: RUF012
     moves: list[Move] = []  # noqa: RUF012
+    group: list[str] = []  # noqa: RUF012
 
     @classmethod
-    def learn(cls, schema: Schema, terms: Terms, people: People, given: Set[str] = frozenset()) -> "Rulebook":
-        """Columns that are `given` can't be changed to meet a rule."""
+    def learn(cls, schema: Schema, terms: Terms, people: People, link: Sequence[str] = ()) -> "Rulebook":
+        """Rows are grouped by their `link` to a parent, or else by their subject."""
+        subject, *details = _dealt_with_subject(schema, terms) or [""]
+        group, details = (list(link), []) if link or not subject else ([subject], details)
         for rule in schema.rules:
             with placing_errors(rule):
-                _check(parse(rule), terms)
-        mined = [rule for rule in _mine(schema, terms, people, given) if rule not in schema.rules]
+                _check(parse(rule), terms, group, details)
+        # A detail is the same in all of a new subject's rows anyway, unless it is null in some.
+        nullable = [name for name in details if terms.columns[name].features()]
+        mined = _mine(schema, terms, people, set(), lambda survey: mine_constants(survey, group, nullable))
+        return cls._planned(schema, mined, terms, set(), group)
+
+    @classmethod
+    def of_part(cls, schema: Schema, terms: Terms, people: People, given: Set[str], group: list[str]) -> "Rulebook":
+        """For a flat part of a related table, whose `given` columns can't be changed to meet a rule."""
+        for rule in (rule for rule in schema.rules if not set(group) & set(parse(rule).columns())):
+            with placing_errors(rule):
+                _check(parse(rule), terms, [], [])
+        return cls._planned(schema, _mine(schema, terms, people, given), terms, given, group)
+
+    @classmethod
+    def _planned(cls, schema: Schema, mined: list[str], terms: Terms, given: Set[str], group: list[str]) -> "Rulebook":
         mined = [rule for rule in mined if not given >= set(parse(rule).columns())]
-        moves = plan([*schema.rules, *mined], terms, given)
+        found = cls(declared=schema.rules, mined=mined, group=group)
+        moves = plan(found.rules, terms, given, constants := set(found.constants))
         made = {move.rule for move in moves}
-        # Chance alone never meets an equation, so a mined one is only promised where it can be made to hold.
-        mined = [rule for rule in mined if rule in made or parse(rule).operation not in ("==", "fixed")]
-        return cls(declared=schema.rules, mined=mined, moves=moves)
+
+        def can_be_promised(rule: str) -> bool:
+            """Chance alone never meets an equation or a lookup. But it does find a key that gives a constant."""
+            node = parse(rule)
+            keyed = node.operation == "fixed" and node.columns()[0] in constants
+            return rule in made or keyed or node.operation not in ("==", "fixed")
+
+        return found.model_copy(update={"mined": list(filter(can_be_promised, mined)), "moves": moves})
 
     @property
     def rules(self) -> list[str]:
         return [*self.declared, *self.mined]
+
+    @property
+    def group_rules(self) -> list[str]:
+        spanning = (rule for rule in self.rules if parse(rule).operation in ("fixed", "unique"))
+        return [rule for rule in spanning if self.group and set(self.group) <= set(parse(rule).columns())]
+
+    @property
+    def constants(self) -> list[str]:
+        """The columns that are the same in all of a group's rows."""
+        return [parse(rule).columns()[0] for rule in self.group_rules if parse(rule).operation == "fixed"]
+
+    @property
+    def unique_rules(self) -> dict[str, list[str]]:
+        return {rule: parse(rule).columns() for rule in self.declared if parse(rule).operation == "unique"}
+
+    @property
+    def row_rules(self) -> list[str]:
+        """Those that a row meets or breaks whatever the others hold."""
+        others = {*self.group_rules, *self.unique_rules}
+        return [rule for rule in self.rules if rule not in others]
 
     def breaches(self, terms: Terms) -> dict[str, int]:
         """The declared rules that these rows break, and how many do."""
@@ -58,29 +107,45 @@ def placing_errors(rule: str) -> Iterator[None]:
         raise InputError(f"rules: in `{rule[:200]}`, {error}") from None
 
 
-def _check(rule: Node, terms: Terms) -> None:
-    kinds = [column.source.kind for name in rule.columns() if (column := terms[name].column)]
-    whole_table = rule.operation in ("unique", "fixed", "combinations")
-    if whole_table and {"id", "pii", "text"} & set(kinds) and not (rule.operation == "unique" and "id" in kinds):
-        raise InputError("a key, a personal detail or free text is replaced, so this can't be promised. Leave it out.")
-    if rule.operation == "unique" and "id" in kinds and not any(_is_own_key(terms[name]) for name in rule.columns()):
-        raise InputError("a key that repeats is dealt after sampling, so this can't be promised. Leave it out.")
-    if not whole_table:
+def _check(rule: Node, terms: Terms, group: list[str], details: list[str]) -> None:
+    names = rule.columns()
+    keys = {name: column for name in names if isinstance(column := terms[name].column, Identifier)}
+    if rule.operation not in ("unique", "fixed", "combinations"):
         obeyed(rule, terms.take([0]))
+        return
+    if rule.operation == "unique":
+        possible = any(map(_is_own_key, keys.values())) or set(group) == set(keys) < set(names)
+    else:
+        by_group = rule.operation == "fixed" and set(names[1:]) == set(group)
+        possible = by_group and (names[0] not in keys or names[0] in details)
+    if keys and not possible:
+        raise InputError(
+            "keys, personal details and free text are replaced after sampling, so this can't be promised. Of those "
+            "that repeat, name only the subject or the key to the main parent, beside another column."
+        )
 
 
-def _is_own_key(term: Term) -> bool:
+def _is_own_key(column: Identifier) -> bool:
     """Whether every output row gets a value of its own."""
-    if not isinstance(term.column, Identifier) or term.column.source.kind != "id":
-        return False
-    return term.column.replacement is None or max(term.column.replacement.repeats) <= 1
+    return column.source.kind == "id" and (column.replacement is None or max(column.replacement.repeats) <= 1)
 
 
-def _mine(schema: Schema, terms: Terms, people: People, given: Set[str]) -> list[str]:
+def _dealt_with_subject(schema: Schema, terms: Terms) -> list[str]:
+    """The subject's key, if each new subject gets their own, and then the identifiers that are dealt along with it."""
+    dealt = {
+        name: it.replacement for name, it in terms.columns.items() if isinstance(it, Identifier) and it.replacement
+    }
+    if schema.subject is None or not (key := dealt.get(schema.subject)) or not getattr(key, "distinct", True):
+        return []
+    return [schema.subject, *(name for name, it in dealt.items() if it is not key and it.repeats == key.repeats)]
+
+
+def _mine(
+    schema: Schema, terms: Terms, people: People, given: Set[str], *more: Callable[[Survey], list[str]]
+) -> list[str]:
     if schema.mined_rules is False:
         return []
     wanted = schema.mined_rules if isinstance(schema.mined_rules, dict) else {}
     survey = Survey.of(terms, people, given)
-    miners = mine_date_parts, mine_equations, mine_dependencies, mine_month_lengths, mine_orders, mine_nulls
-    found = [rule for miner in miners for rule in miner(survey)]
-    return [rule for rule in found if wanted.get(rule, True)]
+    found = [rule for miner in (*more, *_MINERS) for rule in miner(survey)]
+    return [rule for rule in found if wanted.get(rule, True) and rule not in schema.rules]

@@ -15,8 +15,9 @@ from xgen_core.tables.encoded import Floats
 from xgen_core.tables.kinds.base import Column
 from xgen_core.tables.kinds.labels import Category
 from xgen_core.tables.kinds.measured import Measured
+from xgen_core.tables.kinds.numbers import Number
 from xgen_core.tables.kinds.storage import cells_of, distinct, is_number, is_text, present
-from xgen_core.tables.kinds.temporal import Temporal
+from xgen_core.tables.kinds.temporal import Elapsed, Temporal
 from xgen_core.tables.protection import Mask
 from xgen_core.tables.schema import columns_by_name
 
@@ -85,12 +86,36 @@ def term_of(column: Column, cells: pa.Array) -> Term:
     return Term("label", np.where(null, np.nan, places), column, labels, null)
 
 
+def _straight_from_features(column: Column, features: Floats) -> Term | None:
+    """Writing cells and reading them back is slow, and changes nothing where the feature is the quantity itself."""
+    if not isinstance(column, Number | Elapsed) or column.empty or column.markers or getattr(column, "origin", 0):
+        return None
+    scale = column.scale if isinstance(column, Number) else column.seconds
+    if not scale.multiple or column.source.storage.type == pa.float32():
+        return None
+    type_ = _TEMPORAL_TYPES[column.source.kind] if isinstance(column, Elapsed) else "number"
+    return Term(type_, scale.snap(features[0]), column, null=np.isnan(features[0]))
+
+
 class Terms(Mapping[str, Term]):
     """Reads each column when a rule first asks for it."""
 
-    def __init__(self, columns: Mapping[str, Column], cells: Callable[[str], pa.Array]) -> None:
-        self._columns, self._cells = columns, cells
+    def __init__(
+        self,
+        columns: Mapping[str, Column],
+        cells: Callable[[str], pa.Array],
+        shortcut: Callable[[str], Term | None] = lambda name: None,
+    ) -> None:
+        self.columns, self.cells, self._shortcut = columns, cells, shortcut
         self._read: dict[str, Term] = {}
+
+    @classmethod
+    def of_features(cls, columns: Mapping[str, Column], features: Callable[[str], Floats]) -> Self:
+        def cells(name: str) -> pa.Array:
+            column, own = columns[name], features(name)
+            return column.cells(own) if isinstance(column, Measured) else cells_of(column.decode(own, 0, 0))
+
+        return cls(columns, cells, lambda name: _straight_from_features(columns[name], features(name)))
 
     @classmethod
     def of_frame(cls, columns: Mapping[str, Column], frame: pd.DataFrame) -> Self:
@@ -99,20 +124,20 @@ class Terms(Mapping[str, Term]):
 
     @property
     def modelled(self) -> list[str]:
-        return [name for name, column in self._columns.items() if isinstance(column, Category | Measured)]
+        return [name for name, column in self.columns.items() if isinstance(column, Category | Measured)]
 
     def take(self, rows: Any) -> "Terms":
-        return Terms(self._columns, lambda name: self._cells(name).take(rows))
+        return Terms(self.columns, lambda name: self.cells(name).take(rows))
 
     def __getitem__(self, name: str) -> Term:
-        if name not in self._columns:
-            raise InputError(f'the table has no column "{name}". {suggest(name, self._columns)}')
+        if name not in self.columns:
+            raise InputError(f'the table has no column "{name}". {suggest(name, self.columns)}')
         if name not in self._read:
-            self._read[name] = term_of(self._columns[name], self._cells(name))
+            self._read[name] = self._shortcut(name) or term_of(self.columns[name], self.cells(name))
         return self._read[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
+        return iter(self.columns)
 
     def __len__(self) -> int:
-        return len(self._columns)
+        return len(self.columns)

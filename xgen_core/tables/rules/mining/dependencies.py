@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from xgen_core.kernels import kernel
 from xgen_core.tables.encoded import Integers
 from xgen_core.tables.kinds.labels import Category
+from xgen_core.tables.protection import Mask
 from xgen_core.tables.rules.evaluation import row_codes
 from xgen_core.tables.rules.language import quoted
 from xgen_core.tables.rules.mining.survey import FEWEST_WITNESSES, Survey, codes_of
@@ -16,6 +17,8 @@ _MOST_PAIRED = 20
 _FEWEST_PEOPLE = 3
 # Rows whose key too few people share are never generated, unless it is a label with a pool for them.
 _LEAST_COVERAGE, _LEAST_LABEL_COVERAGE = 0.97, 0.5
+# A common label that only rare codes have is lost when they are redrawn.
+_MOST_LOST = 0.1
 
 
 def mine_dependencies(survey: Survey) -> list[str]:
@@ -25,7 +28,9 @@ def mine_dependencies(survey: Survey) -> list[str]:
         return []
     codes = np.array([codes_of(survey.sample[name].values) for name in names])
     sizes = codes.max(axis=1) + 1
-    usable = [at for at in np.argsort(-sizes, kind="stable").tolist() if not _is_public(survey, names[at])]
+    # Of a code and its label, the key is the one with no pool, since a pool fixes nothing.
+    finest = np.lexsort(([_has_pool(survey, name) for name in names], -sizes)).tolist()
+    usable = [at for at in finest if not _is_public(survey, names[at])]
     pairable = sorted(at for at in usable if sizes[at] <= codes.shape[1] // 10 and names[at] not in survey.given)[
         :_MOST_PAIRED
     ]
@@ -40,8 +45,16 @@ def mine_dependencies(survey: Survey) -> list[str]:
         # What follows from a key's being null alone is a rule about nulls.
         filled = ~np.isnan([survey.sample[names[at]].values for at in key]).any(axis=0) if candidates else None
         candidates = [at for at in candidates if len(np.unique(codes[at][filled])) > 1]
-        if candidates and _is_shared(survey, [names[at] for at in key]):
-            found |= {at: key for at in candidates if survey.holds(_rule(names, at, key))}
+        if not candidates:
+            continue
+        shared = _shared_rows(survey, [names[at] for at in key])
+        if shared.mean() < _LEAST_COVERAGE:
+            candidates = [
+                at
+                for at in candidates
+                if len(key) == 1 and _spares_rare_keys(survey, names[at], names[key[0]], shared, sizes[at] / sizes[key])
+            ]
+        found |= {at: key for at in candidates if survey.holds(_rule(names, at, key))}
     return [_rule(names, fixed, key) for fixed, key in found.items()]
 
 
@@ -54,13 +67,29 @@ def _is_public(survey: Survey, name: str) -> bool:
     return column is not None and bool(column.source.public)
 
 
-def _is_shared(survey: Survey, key: list[str]) -> bool:
+def _has_pool(survey: Survey, name: str) -> bool:
+    return isinstance(column := survey.sample[name].column, Category) and column.pooled
+
+
+def _shared_rows(survey: Survey, key: list[str]) -> Mask:
     # An engine often misses a pair that few rows have, and throwing those rows away would skew the rest.
     least = max(survey.people.min_count, _FEWEST_PEOPLE if len(key) == 1 else FEWEST_WITNESSES)
     codes = row_codes([survey.terms[name] for name in key])
-    shared = survey.people.holders(codes, int(codes.max()) + 1) >= least
-    pooled = len(key) == 1 and isinstance(column := survey.terms[key[0]].column, Category) and column.pooled
-    return bool(shared[codes].mean() >= (_LEAST_LABEL_COVERAGE if pooled else _LEAST_COVERAGE))
+    return np.asarray((survey.people.holders(codes, int(codes.max()) + 1) >= least)[codes])
+
+
+def _spares_rare_keys(survey: Survey, name: str, key: str, shared: Mask, fineness: float) -> bool:
+    """Whether the rule can hold though many keys are rare. Those are pooled, or redrawn along with their labels."""
+    if _has_pool(survey, key):
+        return bool(shared.mean() >= _LEAST_LABEL_COVERAGE or fineness == 1)
+    people, labels = survey.people, codes_of(survey.terms[name].values)
+    if people.min_count < _FEWEST_PEOPLE or not all(
+        isinstance(survey.terms[it].column, Category) for it in (name, key)
+    ):
+        return False
+    lost = people.holders(labels, int(labels.max()) + 1) >= people.min_count
+    lost[labels[shared]] = False
+    return bool(lost[labels].mean() <= _MOST_LOST)
 
 
 @kernel

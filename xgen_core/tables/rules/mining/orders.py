@@ -18,7 +18,7 @@ def mine_orders(survey: Survey) -> list[str]:
         return []
     values = np.array([survey.sample[name].values for name in names])
     types = np.array([survey.sample[name].type for name in names])
-    ordered = _seem_ordered(values) & (types[:, None] == types)
+    ordered = seem_ordered(values) & (types[:, None] == types)
     ordered &= ~ordered.T
     never_null = ordered & ~np.isnan(values).any(axis=1)
     rules = []
@@ -31,7 +31,7 @@ def mine_orders(survey: Survey) -> list[str]:
 
 
 @kernel
-def _seem_ordered(values: Floats) -> NDArray[np.bool_]:
+def seem_ordered(values: Floats) -> NDArray[np.bool_]:
     """Whether each column is at most each other in all rows, though it often isn't once the rows are mixed up."""
     count, rows = values.shape
     ordered = np.zeros((count, count), np.bool_)
