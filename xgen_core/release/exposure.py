@@ -77,11 +77,11 @@ class Tested:
         return pd.Index(self.tags).unique()
 
 
-def save_subjects(draws: dict[str, Integers], draft: Path) -> None:
-    """Also moves in the marks. The draft lies in the run's work folder, where judging left them."""
+def save_subjects(run: Run, draws: dict[str, Integers], draft: Path) -> None:
+    """Also copies in the marks that judging left."""
     Subjects(draws={table: own[:_KEPT_DRAWS].tolist() for table, own in draws.items()}).save(draft / SUBJECTS)
-    for path in (draft.parent / EXPOSURE).glob("*/*.json"):
-        write_private(draft / path.relative_to(draft.parent), path.read_bytes())
+    for path in (run.work / EXPOSURE).glob("*/*.json"):
+        write_private(draft / path.relative_to(run.work), path.read_bytes())
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,9 @@ from xgen_core.tables.encoded import Integers
 from xgen_core.tables.relations.database import Database
 
 
-def judge_related(spec: Spec, run: Run, frames: Mapping[str, pd.DataFrame]) -> tuple[dict[str, Integers], list[Check]]:
+def judge_related(
+    spec: Spec, run: Run, frames: Mapping[str, pd.DataFrame], past: Past
+) -> tuple[dict[str, Integers], list[Check]]:
     """Each confidential table's synthetic subjects, and the checks that span tables."""
     graph = spec.graph
     layouts = {table: load_layout(run, table) for table in graph.private}
@@ -39,7 +41,7 @@ def judge_related(spec: Spec, run: Run, frames: Mapping[str, pd.DataFrame]) -> t
         },
         published=set(spec.tables),
     )
-    seed, past = run.seed(min(spec.tables), "check related"), Past(spec)
+    seed = run.seed(min(spec.tables), "check related")
     checks = judge_links(evidence, spec.gate, seed)
     for family in graph.families:
         checks += _judge_family(run, evidence, family, past, seed) if len(family) > 1 else []

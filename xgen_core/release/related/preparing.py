@@ -10,7 +10,7 @@ from xgen_core.errors import InputError
 from xgen_core.gate.group_checks import require_modelled
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
 from xgen_core.release.holdout import HELD_BELOW, HOLDOUT_SHARE, in_stable_order, subject_draws
-from xgen_core.release.prepared import Prepared, save_arrays, save_prepared, save_rows
+from xgen_core.release.prepared import Prepared, save_arrays, save_identities, save_prepared, save_rows
 from xgen_core.release.review_notes import overridden_guesses, require_usable_target
 from xgen_core.release.run import Run
 from xgen_core.release.sample_files import write_sample
@@ -70,6 +70,7 @@ def prepare_related(spec: Spec, run: Run) -> None:
             layout, parts = flattener.flatten(table, schema, options.rules, scale)
         for part, rows in parts.items():
             save_rows(run, table, part, rows)
+        save_identities(run, table, frame, schema, draws[table])
         save_arrays(run, table, "draws", np.unique(draws[table][draws[table] >= HELD_BELOW]))
         save_arrays(run, table, "links", *(train.parent_rows[link] for link in graph.parents(table)))
         lost = [_orphan_note(count, link.parent) for link, count in orphans.items() if link.child == table]

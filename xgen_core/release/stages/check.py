@@ -40,8 +40,9 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
     tables = {table: load_prepared(run, table) for table in sorted(spec.tables) if not spec.tables[table].public}
     taken = {table: take_files(spec, run, table, tables.get(table), draft / PUBLIC) for table in sorted(spec.tables)}
     frames = {table: frame for table, (frame, _) in taken.items()}
-    subjects, related = judge_related(spec, run, frames)
-    past, draws = Past(spec), {table: load_arrays(run, table, "draws", "prepare")[0] for table in tables}
+    past = Past(spec)
+    subjects, related = judge_related(spec, run, frames, past)
+    draws = {table: load_arrays(run, table, "draws", "prepare")[0] for table in tables}
     judged = {
         table: judge_table(spec, run, table, prepared, frames[table], past, subjects.get(table))
         for table, prepared in tables.items()
@@ -51,7 +52,7 @@ def _assemble(spec: Spec, run: Run, draft: Path) -> None:
     exposure = {
         table: past.exposure(table, frames[table].columns, it.verdict, draws[table]) for table, it in judged.items()
     }
-    save_subjects(draws, draft)
+    save_subjects(run, draws, draft)
     extraction = run.extraction()
     previous = Candidate.of(spec, extraction.previous) if extraction.previous else None
     choices = {table: Choice.load(run.needs(run.table(table).choice, "train")) for table in tables}

@@ -8,7 +8,7 @@ from xgen_core.gate.group_checks import require_modelled
 from xgen_core.gate.limits import MIN_HOLDOUT_SUBJECTS
 from xgen_core.release.holdout import HELD_BELOW, HOLDOUT_SHARE, in_stable_order, subject_draws
 from xgen_core.release.prepared import Prepared, save_arrays, save_identities, save_prepared
-from xgen_core.release.related.preparing import prepare_related, split_source
+from xgen_core.release.related.preparing import prepare_related
 from xgen_core.release.review_notes import overridden_guesses, require_usable_target
 from xgen_core.release.run import Run
 from xgen_core.release.spec import Spec, TableSpec
@@ -38,9 +38,6 @@ def _prepare_graph(spec: Spec, run: Run) -> None:
     else:
         done = all(run.table(table).sample.exists() for table in spec.graph.tables)
     if not done and not run.digest():
-        split = split_source(spec, run)
-        for table, schema in split.schemas.items():
-            save_identities(run, table, split.database.frames[table], schema, split.draws[table])
         prepare_related(spec, run)
     for table in spec.graph.tables:
         run.table(table).extract.unlink(missing_ok=True)
