@@ -35,9 +35,9 @@ def model():
 
 
 def test_diffusion_keeps_a_subjects_constants_and_the_nulls_beside_them():
-    real = visits(200)[["patient_id", "weight", "note", "sex"]]
+    real = visits(200)[["patient_id", "weight", "note", "sex", "born", "zip"]]
     made = XGenBoostDF(steps=8, capacity=0.2, random_state=0).fit(real, subject="patient_id").sample(800)
-    assert made.groupby("patient_id")["sex"].nunique().max() == 1
+    assert made.groupby("patient_id")[["sex", "born", "zip"]].nunique().max().max() == 1
     assert made.groupby("sex")["weight"].mean().diff().iloc[1] == pytest.approx(20, abs=3)
     assert made["note"].isna().mean() == pytest.approx(0.3, abs=0.07)
 

@@ -81,11 +81,11 @@ def test_a_child_that_needs_a_second_parent_goes_to_a_family_that_has_one(tmp_pa
     assert made["stay"].notna().all()
 
 
-def test_a_sequence_that_runs_out_of_dates_is_drawn_again(tmp_path):
+def test_a_sequence_that_could_run_out_of_dates_is_whole(tmp_path):
     real = picks((8, 20), 120).assign(pick=lambda it: pd.Timestamp("2024-01-01") + pd.to_timedelta(it["pick"], "D"))
     child = real, {"key": ["person", "pick"], "order": "pick", "foreign_keys": [TO_PEOPLE]}
     made, promised = children_and_promised(tmp_path, people=(people(), ROOT), visits=child)
-    assert len(made) >= 0.999 * promised
+    assert len(made) == promised
     assert made.groupby("person")["pick"].diff().min() > pd.Timedelta(0)
 
 

@@ -35,6 +35,7 @@ from xgen_core.tables.writers import write_table
 from xgen_core.threads import map_in_threads
 
 _BLOCK_ROWS = 4096
+_FEW_LABELS = 12
 _BATCH_CELLS = 2**21
 
 Where = Mapping[Any, Any] | None
@@ -198,17 +199,13 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         return self.construction_.build(self.preparation_, drawn)
 
     def _continue(self, features: tuple[Feature, ...], keys: Keys, given: Floats) -> Floats:
-        """The rest is imputed. That makes no nulls, so those are borrowed from a drawn row with like features."""
+        """An engine that draws whole rows at once lends each given row the rest of one like it."""
         drawn = self._in_blocks(lambda rows: self.generator_.draw(features, keys[rows]), len(keys))
-        if not len(given):
-            return drawn
-        labels = np.array([feature.categorical for feature in features[: len(given)]])
-        drawn = drawn[:, alike(given, drawn[: len(given)], labels, np.random.default_rng(keys[0]))]
-        gaps = ~np.array([feature.is_null(row) for feature, row in zip(features, drawn, strict=True)])
-        drawn[: len(given)], gaps[: len(given)] = given, False
-        return self._in_blocks(
-            lambda rows: self.generator_.complete(features, drawn[:, rows], gaps[:, rows], keys[rows]), len(keys)
-        )
+        # Matching on a column of many labels would leave no choice in the others.
+        coarse = [place for place, feature in enumerate(features[: len(given)]) if feature.labels <= _FEW_LABELS]
+        labels = np.array([features[place].categorical for place in coarse], np.bool_)
+        lenders = alike(given[coarse], drawn[coarse], labels, np.random.default_rng(keys[0]))
+        return np.vstack([given, drawn[len(given) :, lenders]])
 
     def draw_ahead(self, first: int, count: int, random_state: int) -> Floats:
         """A stretch of the encoded rows that `sample_batches` would try."""

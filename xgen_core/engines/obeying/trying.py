@@ -12,7 +12,7 @@ from xgen_core.tables.protection import Mask
 
 MOST_TRIES = 64
 # A call costs about as much as this many rows, so a few rows make several tries at once.
-_CALL_ROWS = 400
+_CALL_ROWS = 600
 _MOST_ROWS = 100_000
 
 
@@ -21,19 +21,20 @@ def first_that_fit(
     keys: Keys,
     conditions: Sequence[Condition],
     claim: Callable[[Floats, Integers], Mask] | None,
+    suits: Callable[[Floats, Integers], Mask] | None = None,
 ) -> tuple[Floats, Mask]:
-    """For each key, the first try that meets the conditions and whose `claim` is granted, and whether one did.
+    """For each key, the first try that meets the conditions, `suits` it and is granted its `claim`; and whether one did.
 
-    `draw` and `claim` are told which key each try is for.
+    Those functions and `draw` are told which key each try is for.
     """
     wanting, tried = np.arange(len(keys)), 0
     values, fitted = np.zeros((0, 0)), np.zeros(len(keys), np.bool_)
     while len(wanting) and tried < MOST_TRIES:
         tries = max(_CALL_ROWS // len(wanting), min(tried, _MOST_ROWS // len(wanting)), 1)
-        tries = min(tries, MOST_TRIES - tried, 4 + 16 * tried)
+        tries = min(tries, MOST_TRIES - tried, 5 + 16 * tried)
         askers = np.tile(wanting, tries)
         drawn = draw(np.concatenate([subkeys(keys[wanting], tried + more) for more in range(tries)]), askers)
-        met = np.ones(len(askers), np.bool_)
+        met = suits(drawn, askers) if suits else np.ones(len(askers), np.bool_)
         for condition in conditions:
             met &= condition.holds(drawn)
         good = np.flatnonzero(met)

@@ -18,8 +18,7 @@ from xgen_core.tables.relations.blocks import pieces, stacked
 from xgen_core.tables.relations.layout import Layout, Part
 
 _FAIR_TRIAL = 100
-# How many children a parent takes back after each time that no try fits the next, as when dates have run out.
-_SETBACKS = np.array([1, 3, 10, 30, 100, 0])
+_MOST_SETBACKS = 8
 
 
 class Broods:
@@ -27,22 +26,28 @@ class Broods:
 
     def __init__(self, found: Layout, ancestors: Floats, counts: Integers, most: float, order: str | None) -> None:
         self._own, self._ancestors, self._most, self._order = found.own, ancestors, most, order
+        self._deadline = found.deadline
         self._counts = counts if "later" in found.parts else counts.clip(max=1)
         self._starts, self._placed = np.cumsum(self._counts) - self._counts, np.zeros(len(counts), np.int64)
         self._rows = np.zeros((sum(not it.given for it in found.parts["first"].features), self._counts.sum()))
         blank = pieces(self._own.columns, np.arange(len(self._own.features))[:, None] * 1.0)
         self._numbers = np.array([piece.values[0, 0] for piece in layout.own_numbers(blank)], np.int64)
         self._sums, self._known = np.zeros((2, len(self._numbers), len(counts)))
+        self._setbacks = np.zeros(len(counts), np.int64)
         constants = set(self._own.rulebook.constants)
         self._shared = sum(feature.column in constants for feature in self._own.features)
 
     def draw(
         self, models: Mapping[Part, Engine], conditions: Mapping[Part, Sequence[Condition]], uniques: Uniques, seed: int
     ) -> tuple[Floats, Integers]:
-        """The children, and each one's parent. A family ends early only once all its setbacks are spent."""
-        waiting, setbacks = np.flatnonzero(self._counts), np.zeros(len(self._counts), np.int64)
+        """The children, and each one's parent.
+
+        Where no try fits the next child, the parent takes back the last few and draws them again. Its family ends
+        early only once its setbacks are spent.
+        """
+        waiting, setbacks = np.flatnonzero(self._counts), self._setbacks
         for turn in count():
-            waiting = waiting[(self._placed[waiting] < self._counts[waiting]) & (setbacks[waiting] < len(_SETBACKS))]
+            waiting = waiting[(self._placed[waiting] < self._counts[waiting]) & (setbacks[waiting] <= _MOST_SETBACKS)]
             if not len(waiting):
                 break
             starting = self._placed[waiting] == 0
@@ -55,8 +60,9 @@ class Broods:
                 if len(fresh) >= _FAIR_TRIAL and fresh.mean() < 0.5 and turn < 2:
                     raise InputError("rules: few parents allow a child that meets them all. Remove the strictest.")
                 stuck = parents[~fitted]
-                self._take_back(stuck, np.minimum(_SETBACKS[setbacks[stuck]], self._placed[stuck]), uniques)
                 setbacks[stuck] += 1
+                again = stuck[setbacks[stuck] <= _MOST_SETBACKS]
+                self._take_back(again, np.minimum(setbacks[again], self._placed[again]), uniques)
         if self._counts.sum() >= _FAIR_TRIAL and 2 * self._placed.sum() < self._counts.sum():
             raise InputError("rules: few parents allow their children to meet them all. Remove the strictest.")
         parents, places = _runs(self._starts, self._placed)
@@ -71,6 +77,7 @@ class Broods:
             keys,
             conditions,
             claiming(uniques, parents, start),
+            lambda values, askers: self._leaves_time(values[start:], parents[askers]),
         )
         parents, values = parents[fitted], values[start:, fitted]
         self._rows[:, self._starts[parents] + self._placed[parents]] = values
@@ -79,15 +86,22 @@ class Broods:
         self._placed[parents] += 1
         return fitted
 
+    def _leaves_time(self, values: Floats, parents: Integers) -> Mask:
+        """One long gap could use up the dates that younger siblings need. Each setback eases this, as a rule may."""
+        if not (self._order and self._deadline):
+            return np.ones(len(parents), np.bool_)
+        younger = self._counts[parents] - self._placed[parents] - 1
+        needed = younger * self._deadline.pace * (1 - self._setbacks[parents] / _MOST_SETBACKS)
+        return np.asarray(~(self._own.terms(values)[self._order].values + needed > self._deadline.end))
+
     def _given(self, parents: Integers) -> Floats:
         placed = self._placed[parents]
         if not placed[0]:
             return self._ancestors[:, parents]
         previous = self._rows[: len(self._own.features), self._starts[parents] + placed - 1]
         means = layout.ratio(self._sums[:, parents], self._known[:, parents])
-        context = layout.sibling_context(
-            pieces(self._own.columns, previous), means, placed, self._counts[parents], self._most, self._order
-        )
+        before = pieces(self._own.columns, previous)
+        context = layout.sibling_context(before, means, placed, self._counts[parents], self._most, self._order)
         return np.vstack([self._ancestors[:, parents], stacked(context, len(parents)), previous[: self._shared]])
 
     def _take_back(self, parents: Integers, counts: Integers, uniques: Uniques) -> None:

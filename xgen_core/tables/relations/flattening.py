@@ -20,7 +20,7 @@ from xgen_core.tables.relations import layout
 from xgen_core.tables.relations.blocks import Block, Piece, pieces, real_terms, stacked, take
 from xgen_core.tables.relations.database import Database, speller
 from xgen_core.tables.relations.graph import Graph, Link
-from xgen_core.tables.relations.layout import PREVIOUS, Copy, Layout, Part, Tie
+from xgen_core.tables.relations.layout import PREVIOUS, Copy, Deadline, Layout, Part, Tie
 from xgen_core.tables.rules.language import parse, quoted
 from xgen_core.tables.rules.rulebook import Rulebook
 from xgen_core.tables.schema import Schema, infer_schema
@@ -114,6 +114,7 @@ class Flattener:
             alone_rows=round(alone_rows * scale),
             inherited=self._inherited(table, own),
             copies=self._copies(table, own, people),
+            deadline=self._deadline(table, preparation, own) if "later" in parts else None,
         )
         return found, tables
 
@@ -159,6 +160,15 @@ class Flattener:
                 share = 1 if share >= _USUALLY else share
                 found[name] = Copy(column=name, link=place, table=ancestor, original=original, share=share)
         return list(found.values())
+
+    def _deadline(self, table: str, preparation: Preparation, own: Block) -> Deadline | None:
+        if not (order := self.train.graph.tables[table].order):
+            return None
+        parents = self.train.parent_rows[self.train.graph.parents(table)[0]]
+        when = pd.Series(preparation.terms(stacked(own, len(parents)))[order].values)[parents >= 0]
+        younger = when.groupby(parents[parents >= 0]).rank("first", ascending=False) - 1
+        paces = ((when.max() - when) / younger)[younger > 0]
+        return Deadline(end=when.max(), pace=paces.quantile(1 - _USUALLY, "lower")) if len(paces) else None
 
     def _inherited(self, table: str, own: Block) -> list[str]:
         if not (links := self.train.graph.parents(table)):

@@ -42,6 +42,13 @@ class Copy(Learned):
     share: float
 
 
+class Deadline(Learned):
+    """Nearly all real rows leave `pace` for each younger sibling before the `end` of the order's range."""
+
+    end: float
+    pace: float
+
+
 class Layout(Learned):
     """A row's body is its own columns, then a count for each link to it. `parts` draw that, then parents' traits."""
 
@@ -52,6 +59,7 @@ class Layout(Learned):
     alone_rows: int
     inherited: list[str]  # keys and personal details that siblings share
     copies: list[Copy] = []  # noqa: RUF012 (pydantic copies defaults)
+    deadline: Deadline | None = None
 
     @property
     def body(self) -> list[Any]:
