@@ -62,17 +62,22 @@ def excess(hits: Flags, members: Flags, subjects: Integers, error: float = 0.05)
     the negative binomial law, which is exact however few they are. A subject counts once, however many rows are hit.
 
     >>> rows = np.arange(1000)
-    >>> excess(rows < 40, rows < 800, rows)
-    Estimate(value=0.05, low=0.03375, high=0.05, columns=())
+    >>> found = excess(rows < 40, rows < 800, rows)
+    >>> round(found.value, 5), round(found.low, 5)
+    (0.05, 0.03375)
     """
     trained, held_out = len(np.unique(subjects[members])), len(np.unique(subjects[~members]))
     found, control = len(np.unique(subjects[hits & members])), len(np.unique(subjects[hits & ~members]))
-    share = held_out / (trained + held_out)
-    most = nbinom.ppf(1 - error, control + 1, share)
-    fewest = nbinom.ppf(error, control, share) if control else 0
     rows_each = (hits & members).sum() / found if found else 1
-    beyond = found - np.array([control * trained / held_out, most, fewest])
-    return Estimate(*np.clip(beyond * rows_each / members.sum(), -1, 1).tolist())
+    return beyond_chance(found, control, held_out / (trained + held_out), rows_each / members.sum(), error)
+
+
+def beyond_chance(found: int, control: int, held_share: float, worth: float, error: float) -> Estimate:
+    """The `found` training subjects, less those that the `control` held-out ones imply, each counting for `worth`."""
+    most = nbinom.ppf(1 - error, control + 1, held_share)
+    fewest = nbinom.ppf(error, control, held_share) if control else 0
+    beyond = found - np.array([control * (1 - held_share) / held_share, most, fewest])
+    return Estimate(*np.clip(beyond * worth, -1, 1).tolist())
 
 
 def area_under_curve(scores: Floats, positive: Flags) -> float:

@@ -41,24 +41,31 @@ class Gower:
         return points
 
     def nearest(
-        self, queries: Encoded, reference: Encoded, *, other_subjects: bool = False, n_jobs: int | None = None
+        self,
+        queries: Encoded,
+        reference: Encoded,
+        *,
+        other_subjects: bool = False,
+        near_enough: float = 0,
+        n_jobs: int | None = None,
     ) -> tuple[Floats, Integers]:
         """Each query's distance to the nearest reference row, from 0 to 1, and that row's number.
 
         With `other_subjects`, both must number their subjects alike, and a query's own subject is passed over.
+        A search ends at the first row that is `near_enough`.
         """
         points = self.points(reference)
         order = _similar_rows_together(points)
         order = np.pad(order, (0, -len(order) % BLOCK), mode="edge").reshape(-1, BLOCK)
-        blocks = np.ascontiguousarray(points[:, order].transpose(1, 0, 2))
+        blocks = np.ascontiguousarray(points.take(order, axis=1).transpose(1, 0, 2))
         lows, highs = np.ascontiguousarray(blocks.min(axis=2).T), np.ascontiguousarray(blocks.max(axis=2).T)
         owners = reference.subjects[order]
         excluded = queries.subjects if other_subjects else np.full(len(queries), owners.min() - 1)
-        wanted = np.ascontiguousarray(self.points(queries).T)
+        wanted, enough = np.ascontiguousarray(self.points(queries).T), np.float32(near_enough * len(points))
 
         def search(start: int) -> tuple[Points, Integers]:
             part = slice(start, start + QUERIES_PER_TASK)
-            found: tuple[Points, Integers] = _search(wanted[part], excluded[part], blocks, owners, lows, highs)
+            found: tuple[Points, Integers] = _search(wanted[part], excluded[part], blocks, owners, lows, highs, enough)
             return found
 
         sums, places = zip(*map_in_threads(search, range(0, len(queries), QUERIES_PER_TASK), n_jobs), strict=True)
@@ -75,15 +82,21 @@ def _similar_rows_together(points: Points) -> Integers:
             continue
         sample = points[:, rows[:: len(rows) // BLOCK]]
         widest = np.minimum(np.abs(sample - sample[:, ::-1]), 1).sum(axis=1).argmax()
-        rows[:] = rows[np.argsort(points[widest, rows])]
         middle = (len(rows) + BLOCK) // (2 * BLOCK) * BLOCK
+        rows[:] = rows[np.argpartition(points[widest].take(rows), middle)]
         pending += [rows[:middle], rows[middle:]]
     return order
 
 
 @kernel
 def _search(
-    queries: Points, excluded: Integers, blocks: Points, owners: Integers, lows: Points, highs: Points
+    queries: Points,
+    excluded: Integers,
+    blocks: Points,
+    owners: Integers,
+    lows: Points,
+    highs: Points,
+    enough: np.float32,
 ) -> tuple[Points, Integers]:
     """Summed distances and places in `blocks`. Sums run in feature order, so equal rows tie exactly."""
     count, features, width = blocks.shape
@@ -116,5 +129,7 @@ def _search(
                 if sums[row] < best and owners[block, row] != excluded[query]:
                     best = sums[row]
                     places[query] = block * width + row
+            if best <= enough:
+                break
         distances[query] = min(best, np.float32(features))
     return distances, places

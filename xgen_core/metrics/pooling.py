@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
-from scipy.stats import nbinom, rankdata
+from scipy.stats import rankdata
 
 from xgen_core.metrics.copies import CHANCES, ERROR, Copies, of_smaller_table
-from xgen_core.metrics.estimates import Estimate, Flags, area_under_curve, auc_estimate
+from xgen_core.metrics.estimates import Estimate, Flags, area_under_curve, auc_estimate, beyond_chance
 from xgen_core.metrics.leaf_matches import ANY
 from xgen_core.metrics.matches import Matches
 from xgen_core.tables.encoded import Floats, Integers
@@ -145,10 +145,8 @@ class Pool:
         trained = rows[rows.index >= 0]
         counted = [marks for marks, kept in self._versions() if kept]
         share = sum(it.held_out for it in counted) / sum(it.subjects for it in counted)
-        control = len(rows) - len(trained)
-        most, fewest = nbinom.ppf(1 - error, control + 1, share), nbinom.ppf(error, control, share) if control else 0
-        beyond = len(trained) - np.array([control * (1 - share) / share, most, fewest])
-        return Estimate(*np.clip(beyond * (trained.mean() if len(trained) else 1) / among, -1, 1).tolist())
+        rows_each = trained.mean() if len(trained) else 1
+        return beyond_chance(len(trained), len(rows) - len(trained), share, rows_each / among, error)
 
     def _leads_in(self, marks: Marks, sample: Integers, rng: np.random.Generator, *, kept: bool) -> Floats:
         """Those whose lead in this version is unknown borrow one from their own side, and both sides at one rate."""

@@ -4,11 +4,12 @@ import numpy as np
 from scipy.stats import rankdata
 
 from xgen_core.metrics.neighbours import Gower
-from xgen_core.metrics.rows import Population, sample_rows
+from xgen_core.metrics.rows import Population, sample_rows, subject_count
 from xgen_core.tables.encoded import Encoded, Floats, Integers
 
 MAX_LANDMARKS = 5_000
 UNUSUAL_SHARE, FEWEST_UNUSUAL = 0.02, 150
+ORDINARY_SHARE = 0.8
 
 
 def unusual_circles(population: Population, *, seed: int, n_jobs: int | None = None) -> list[Integers]:
@@ -22,14 +23,23 @@ def unusual_circles(population: Population, *, seed: int, n_jobs: int | None = N
     """
     rng = np.random.default_rng(seed)
     rows = population.rows
-    gower = Gower.fit(rows)
-    isolation, _ = gower.nearest(rows, sample_rows(rows, MAX_LANDMARKS, rng), other_subjects=True, n_jobs=n_jobs)
-    unusualness = rankdata([isolation, _extremeness(rows), _rarity(rows)], "min", axis=1).max(axis=0)
+    ways = _isolation(rows, rng, n_jobs), _extremeness(rows), _rarity(rows)
+    unusualness = np.max([rankdata(way, "min") for way in ways], axis=0)
     ranked = np.lexsort((rng.random(len(rows)), -unusualness))
     ranked = ranked[np.sort(np.unique(rows.subjects[ranked], return_index=True)[1])]
     shares = sorted({FEWEST_UNUSUAL / len(ranked), max(FEWEST_UNUSUAL / len(ranked), UNUSUAL_SHARE)})
     sides = ranked[population.members[ranked]], ranked[~population.members[ranked]]
     return [np.concatenate([side[: int(np.ceil(share * len(side)))] for side in sides]) for share in shares]
+
+
+def _isolation(rows: Encoded, rng: np.random.Generator, n_jobs: int | None) -> Floats:
+    """The distance to the nearest of some other subjects. In a large table it is exact only where it may matter."""
+    gower, landmarks = Gower.fit(rows), sample_rows(rows, MAX_LANDMARKS, rng)
+    ordinary = 0.0
+    if subject_count(rows) > MAX_LANDMARKS:
+        among_landmarks, _ = gower.nearest(landmarks, landmarks, other_subjects=True, n_jobs=n_jobs)
+        ordinary = float(np.quantile(among_landmarks, ORDINARY_SHARE))
+    return gower.nearest(rows, landmarks, other_subjects=True, near_enough=ordinary, n_jobs=n_jobs)[0]
 
 
 def _rarity(rows: Encoded) -> Floats:

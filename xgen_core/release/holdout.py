@@ -13,6 +13,7 @@ from xgen_core.metrics.tallies import Tally
 from xgen_core.tables.encoded import Integers
 from xgen_core.tables.kinds.storage import cells_of
 from xgen_core.tables.schema import Schema
+from xgen_core.tables.sources.snapshot import row_hashes
 
 HOLDOUT_SHARE = 0.2
 HELD_BELOW = HOLDOUT_SHARE * 2**32
@@ -36,8 +37,7 @@ def in_stable_order(frame: pd.DataFrame, key: tuple[str, ...] = ()) -> pd.DataFr
     """A database returns rows in any order, and the same rows must give the same release."""
     if key:
         return frame.sort_values(list(key), ignore_index=True)
-    order = np.argsort(pd.util.hash_pandas_object(frame, index=False).to_numpy(), kind="stable")
-    return frame.take(order).reset_index(drop=True)
+    return frame.take(np.argsort(row_hashes(frame), kind="stable")).reset_index(drop=True)
 
 
 def subject_draws(frame: pd.DataFrame, schema: Schema, secret: bytes) -> Integers:

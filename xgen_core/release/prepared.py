@@ -70,6 +70,12 @@ def load_tags(run: Run, table: str) -> list[Integers]:
     return load_arrays(run, table, "tags", "prepare")
 
 
+def count_rows(run: Run, table: str, part: str) -> int:
+    """Reads the subjects alone."""
+    with np.load(run.needs(run.table(table).rows(part), "prepare")) as arrays:
+        return len(arrays[arrays.files[-1]])
+
+
 def save_arrays(run: Run, table: str, name: str, *arrays: NDArray[Any]) -> None:
     with private_file(run.table(table).rows(name)) as file:
         np.savez(file, *arrays)

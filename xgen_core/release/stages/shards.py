@@ -13,7 +13,7 @@ from xgen_core.engines.loading import load
 from xgen_core.errors import InputError
 from xgen_core.release.choosing import Chooser
 from xgen_core.release.files import private_file
-from xgen_core.release.prepared import load_prepared, load_rows
+from xgen_core.release.prepared import count_rows, load_prepared, load_rows
 from xgen_core.release.run import Run, TableFiles
 from xgen_core.release.spec import Spec
 from xgen_core.tables.encoded import Floats
@@ -38,7 +38,7 @@ def shard_count(spec: Spec, run: Run, table: str, stage: str) -> int:
     elif options.engine.name == "diffusion" or options.engine.parameters.get("recipe") == "paper":
         count = 0
     else:
-        count = min(len(load_rows(run, table, "train", prepared.preparation)) * features // _shard_cells(), features)
+        count = min(count_rows(run, table, "train") * features // _shard_cells(), features)
     return min(count, MOST_SHARDS) if count > 1 else 0
 
 

@@ -50,14 +50,17 @@ def _restore(values: pa.ChunkedArray, dtype: str) -> pd.Series:
 
 def content_hash(frame: pd.DataFrame) -> str:
     """SHA-256 over the names, the dtypes and the sorted 64-bit hashes of the rows, so row order doesn't count."""
-    parts = (frame.iloc[start : start + _HASHED_ROWS] for start in range(0, len(frame) or 1, _HASHED_ROWS))
-    rows = np.concatenate([_row_hashes(part) for part in parts])
     digest = hashlib.sha256(json.dumps([[str(name), str(dtype)] for name, dtype in frame.dtypes.items()]).encode())
-    digest.update(np.sort(rows).astype("<u8").tobytes())
+    digest.update(np.sort(row_hashes(frame)).astype("<u8").tobytes())
     return digest.hexdigest()
 
 
-def _row_hashes(frame: pd.DataFrame) -> np.ndarray:
+def row_hashes(frame: pd.DataFrame) -> np.ndarray:
+    starts = range(0, len(frame) or 1, _HASHED_ROWS)
+    return np.concatenate([_hashes(frame.iloc[start : start + _HASHED_ROWS]) for start in starts])
+
+
+def _hashes(frame: pd.DataFrame) -> np.ndarray:
     columns = {index: _hashable(values) for index, (_, values) in enumerate(frame.items())}
     return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(columns, copy=False), index=False))
 
