@@ -53,6 +53,15 @@ def test_what_a_subjects_rows_share_stays_shared(model):
     assert made["note"].isna().mean() == pytest.approx(0.3, abs=0.07)
 
 
+def test_a_slip_or_a_gap_in_the_source_does_not_free_a_constant():
+    real = visits()[["patient_id", "sex", "born", "ward"]]
+    real.loc[[1, 2, 50], "sex"] = ["F", "M", "F"]
+    real["born"] = real["born"].where(real.index % 10 > 0)
+    made = XGenBoostAR(random_state=0).fit(real, subject="patient_id").sample(20_000)
+    assert made.groupby("patient_id").nunique().max().to_dict() == {"sex": 1, "born": 1, "ward": 2}
+    assert made["born"].isna().mean() == pytest.approx(0.1, abs=0.02)
+
+
 def test_subjects_are_whole_across_batches_and_after_saving(model, tmp_path, monkeypatch):
     model.save(tmp_path / "model")
     made = model.sample(2500, 1)

@@ -99,15 +99,16 @@ def test_a_key_of_ordinary_columns_costs_no_rows(tmp_path):
     assert len(made["plots"].drop_duplicates()) == 800
 
 
-@pytest.mark.parametrize("spell", [int, "T{:04}".format])
-def test_a_key_to_a_public_table_is_filled_though_every_code_is_rare(tmp_path, spell):
+@pytest.mark.parametrize(("spell", "key"), [(int, "person"), ("T{:04}".format, "town")])
+def test_a_key_to_a_public_table_is_filled_though_every_code_is_rare(tmp_path, spell, key):
     towns = pd.DataFrame({"town": [spell(number) for number in range(5000)]})
     placed = people().assign(town=towns["town"][:700])
-    tables = {"towns": {"key": "town", "public": True}, "people": ROOT | {"foreign_keys": [to("towns", "town")]}}
+    described = ROOT | {"key": key, "foreign_keys": [to("towns", "town")]}
+    tables = {"towns": {"key": "town", "public": True}, "people": described}
     run = sampled(spec_of(tmp_path, {"towns": towns, "people": placed}, tables), "rare")
     made = read_sample(run, "people")["town"]
     assert made.dtype == placed["town"].dtype
-    assert made.isin(towns["town"]).all()
+    assert made.isin(towns["town"]).sum() == 700
     assert made.nunique() > 20
     assert made.isin(placed["town"]).mean() < 0.4  # Chance gives 0.14.
     candidate = check.check(run.spec, run)

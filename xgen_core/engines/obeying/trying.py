@@ -23,7 +23,7 @@ def first_that_fit(
     claim: Callable[[Floats, Integers], Mask] | None,
     suits: Callable[[Floats, Integers], Mask] | None = None,
 ) -> tuple[Floats, Mask]:
-    """For each key, the first try that meets the conditions, `suits` it and is granted its `claim`; and whether one did.
+    """For each key, the first try that meets the conditions, `suits` it and wins its `claim`; and whether one did.
 
     Those functions and `draw` are told which key each try is for.
     """

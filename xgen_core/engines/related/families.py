@@ -47,7 +47,8 @@ class Family:
         found, links = self.layouts[table], self.graph.parents(table)
         seeds = np.random.SeedSequence(seed).generate_state(4, np.uint64).tolist()
         rng, width = np.random.default_rng(seeds[2]), sum(len(column.features()) for column in found.body)
-        uniques = Uniques(found.own, [*found.own.rulebook.unique_rules.values(), self.graph.tables[table].key])
+        key = () if self._public_key(table) else self.graph.tables[table].key
+        uniques = Uniques(found.own, [*found.own.rulebook.unique_rules.values(), key])
         groups = [self._alone(table, models["alone"], uniques, np.uint64(seeds[1]))] if "alone" in models else []
         if "first" in models:
             values, parents = self._children(table, models, uniques, seeds[0], rng)
@@ -157,13 +158,23 @@ class Family:
         if rows and found.inherited:
             eldest = np.where(rows[0] < 0, np.arange(len(frame)), np.searchsorted(rows[0], rows[0]))
             frame[found.inherited] = frame[found.inherited].take(eldest).reset_index(drop=True)
-        write_foreign_keys(frame, found.own, dict(zip(links, rows, strict=True)), self.frames)
+        parent_rows = dict(zip(links, rows, strict=True))
+        if public := self._public_key(table):
+            parent_rows[public] = np.resize(rng.permutation(len(self.frames[public.parent])), len(frame))
+        write_foreign_keys(frame, found.own, parent_rows, self.frames)
         settled = {*found.own.rulebook.group, *(name for link in links for name in link.columns)}
         dealt = [name for name in key if isinstance(found.own.locate(name, "key")[0], Identifier)]
         if name := next((name for name in dealt if name not in settled), None):
             number_apart(frame, found.own, key, name, seed)
         kept = ~key_faults(frame, key)
         return Drawn(bodies[:, kept], [parents[kept] for parents in rows]), frame[kept].reset_index(drop=True)
+
+    def _public_key(self, table: str) -> Link | None:
+        """A link to a public table that is the table's own key too. Every code is rare, so each row is dealt one."""
+        own, key = self.layouts[table].own, set(self.graph.tables[table].key)
+        if any(own.locate(name, "key")[0].source.public for name in key):
+            return None
+        return next((link for link in self.graph.parents(table, public=True) if set(link.columns) == key), None)
 
     def _conditions(self, table: str, preparation: Preparation) -> list[Condition]:
         """A composite key to a public table must exist there. A single one is a label, so it does already."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
+from functools import partial
 
 from xgen_core.errors import InputError
 from xgen_core.tables.kinds.identifiers import Identifier
@@ -42,7 +43,9 @@ class Rulebook(Learned):
                 _check(parse(rule), terms, group, details)
         # A detail is the same in all of a new subject's rows anyway, unless it is null in some.
         nullable = [name for name in details if terms.columns[name].features()]
-        mined = _mine(schema, terms, people, set(), lambda survey: mine_constants(survey, group, nullable))
+        # A child is drawn given the sibling before, so an engine can learn its rare changes.
+        constants = partial(mine_constants, group=group, details=nullable, exactly=bool(link))
+        mined = _mine(schema, terms, people, set(), constants)
         return cls._planned(schema, mined, terms, set(), group)
 
     @classmethod
