@@ -191,7 +191,7 @@ def test_unusual_headers_lose_no_row(read, content, names):
         ("SECRET,34,1.5\nx,35,2.5\ny,36,3.5\n", "line 1 holds values where the column names should be"),
         ("a,b\nSECRETé,1\n".encode("latin-1"), "isn't UTF-8"),
         ("a,b\nSECRET,1\n".encode("utf-16"), "isn't UTF-8"),
-        ("a,b\nSECRET,1\nx,2".encode("utf-16-le"), "UTF-8"),
+        ("a,b\r\nSECRET,1\r\nx,2\r\n".encode("utf-16-le"), "isn't UTF-8"),
         (("a,b\n" + "x,1\n" * 9_000 + "SECRETé,1\n").encode("latin-1"), "isn't UTF-8"),
         (",".join(f"c{n}" for n in range(MAX_COLUMNS + 1)) + "\n", "the limit is 2,000"),
         ("a,b\n1,SECRET" + "x" * MAX_CELL_BYTES + "\n", "over the limit"),

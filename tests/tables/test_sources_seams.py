@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from xgen_core.errors import InputError
+from xgen_core.release.sources import read_source
+from xgen_core.release.spec import Source
 from xgen_core.tables.options import ColumnOptions, TableOptions
 from xgen_core.tables.preparation import Preparation
 from xgen_core.tables.schema import infer_schema
@@ -37,6 +39,9 @@ def read(tmp_path):
         "SECRET,unknown,34,7.5\n" + "".join(f"{word.upper()},{n},{n + 20},1.5\n" for n, word in enumerate(WORDS)),
         "female,north\n" + "".join(f"{word},{word[::-1]}\n" for word in WORDS),
         "FR,France\nDE,Germany\nSE,Sweden\n" * 20,
+        "John Smith,0,1\n" + "".join(f"Mary {word.title()},{n % 2},{n // 2 % 2}\n" for n, word in enumerate(WORDS)),
+        "SECRET@example.org,1970,2001\n" + "".join(f"{word}@example.org,1980,2010\n" for word in WORDS),
+        "Secret,1970-01-05,2001-02-03,2001-02-09\n" + "".join(f"{word.title()}{',1999-01-01' * 3}\n" for word in WORDS),
         "SECRET,north,north\nx,north,south\ny,south,north\n",
     ],
 )
@@ -58,11 +63,29 @@ def test_a_first_record_of_words_is_not_taken_for_a_header(read, content):
         "home_town\n" + "\n".join(WORDS),
         "Farbe,Form\n" + "Rot,Rund\nBlau,Eckig\n" * 20,
         "id,0.5,1,2,4\n" + "".join(f"{n},0.5,{n},2,3\n" for n in range(200)),
+        "DX01,DX02,DX03,DX04\n" + "".join(f"E{n},I{n},A{n},B{n}\n" for n in range(10, 60)),
+        "Land,2019,2020\n" + "".join(f"{word.title()},{n},{n * 3}\n" for n, word in enumerate(WORDS)),
         "id,milk,tea,eggs\n" + "1,milk,,eggs\n2,,tea,\n" * 20,
     ],
 )
 def test_real_headers_are_kept(read, content):
     assert list(read(content).columns) == content.splitlines()[0].split(",")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize("figures", [{}, {"10": range(25), "20": range(25)}])
+def test_a_declared_name_proves_the_header(tmp_path, suffix, figures):
+    frame, path = pd.DataFrame({"Firm": [word.title() for word in WORDS], **figures}), tmp_path / f"a.{suffix}"
+    save = frame.to_csv if suffix == "csv" else frame.to_excel
+    declared = {"Firm": ColumnOptions(kind="category")}
+    save(path, index=False)
+    with pytest.raises(InputError, match="--column NAME=category"):
+        read_file(path)
+    assert read_source(Source(path=path.name), tmp_path, columns=declared).equals(frame)
+    assert read_file(path, names=["Firm"]).equals(frame)
+    save(path, index=False, header=False)
+    with pytest.raises(InputError, match="Add a header"):
+        read_file(path, names=["Firm"])
 
 
 def test_a_sheet_without_a_header_is_refused(tmp_path):

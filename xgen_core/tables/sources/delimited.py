@@ -26,6 +26,7 @@ from xgen_core.threads import map_in_threads
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 4 * MAX_CELL_BYTES
 _BATCH_ROWS = 20_000
+_NOT_UTF8 = 'the file isn\'t UTF-8 text. Save it as "CSV UTF-8", Parquet or an Excel workbook.'
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,18 @@ def read_delimited(
     as_text: Collection[str] = (),
     codes: Collection[str] = (),
     decimal: Mark | None = None,
+    declared: Collection[str] = (),
 ) -> pd.DataFrame:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES + 1))
     try:
         content = file.read(_HEAD_BYTES)
-        layout = _find_layout(content, place)
+        layout = _find_layout(content, place, declared)
         content += file.read()
         columns = _parse_regular(content, layout) or _parse_by_line(content, layout, place)
     except UnicodeDecodeError:
-        fix = 'Save it as "CSV UTF-8", Parquet or an Excel workbook.'
-        raise InputError(f"{place}: the file isn't UTF-8 text. {fix}") from None
+        raise InputError(f"{place}: {_NOT_UTF8}") from None
     del content
-    table = named_table(layout.header, map_in_threads(tidy, columns), place)
+    table = named_table(layout.header, map_in_threads(tidy, columns), place, declared)
     del columns
     for name in table.column_names:
         check_cell_sizes(table[name], name, place)
@@ -65,14 +66,14 @@ def _lines(content: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
 
 
-def _find_layout(head: bytes, place: str) -> _Layout:
+def _find_layout(head: bytes, place: str, declared: Collection[str]) -> _Layout:
     if len(head) == _HEAD_BYTES:  # the last line is cut short
         head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
         if not head:
             raise InputError(f"{place}: line 1 is over {_HEAD_BYTES:,} bytes, too long for a header. Give a table.")
     lines = list(islice(_lines(head), SAMPLE_ROWS))
-    if lines and (declared := re.fullmatch(r"sep=([,;\t|])[,;\s]*", lines[0])):
-        separator, lines[0] = declared[1], "\n"
+    if lines and (stated := re.fullmatch(r"sep=([,;\t|])[,;\s]*", lines[0])):
+        separator, lines[0] = stated[1], "\n"
     else:
         separator = _choose_separator(lines)
     records = _sample(lines, separator)
@@ -80,7 +81,9 @@ def _find_layout(head: bytes, place: str) -> _Layout:
     check_column_count(max((filled(row) for row in rows), default=0), place)
     if sum(1 for row in rows if filled(row)) < 2:  # the sample may have stopped at a fault, which is the better message
         list(_records(lines, separator, place))
-    line, header = records[find_header(rows, place)]
+    line, header = records[find_header(rows, place, declared)]
+    if "\0" in "".join(header):
+        raise InputError(f"{place}: a column's name holds a NUL, so {_NOT_UTF8}")
     while len(header) > 1 and not header[-1].strip() and all(filled(row[len(header) - 1 :]) == 0 for row in rows):
         header = header[:-1]
     check_column_count(len(header), place)

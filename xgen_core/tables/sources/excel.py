@@ -28,7 +28,12 @@ _TIME_TYPES: list[tuple[set[type], pa.DataType]] = [
 
 
 def read_excel(
-    path: Path, sheet: str | None, as_text: Collection[str], codes: Collection[str], decimal: Mark | None
+    path: Path,
+    sheet: str | None,
+    as_text: Collection[str],
+    codes: Collection[str],
+    decimal: Mark | None,
+    declared: Collection[str],
 ) -> pd.DataFrame:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
@@ -37,12 +42,12 @@ def read_excel(
             check_column_count(found.width, place)
             rows = found.iter_rows() if found.height else iter(())
             head = list(islice(rows, SAMPLE_ROWS))
-            header = find_header([[spell(cell) or "" for cell in row] for row in head], place)
+            header = find_header([[spell(cell) or "" for cell in row] for row in head], place, declared)
             names = [(spell(cell) or "").strip() for cell in head[header]]
             read = _read_columns(chain(head[header + 1 :], rows), len(names))
     except CalamineError:
         raise InputError(f"{path}: the workbook is damaged or has a password. Save it again without one.") from None
-    table = named_table(names, [tidy(pa.chunked_array(it.chunks, pa.large_string())) for it in read], place)
+    table = named_table(names, [tidy(pa.chunked_array(it.chunks, pa.large_string())) for it in read], place, declared)
     stored = {name: it.types for name, it in zip(names, read, strict=True)}
     # Stored fractions were spelled with a point above, so only typed-in text can leave the mark in doubt.
     numeric = [name for name, it in zip(names, read, strict=True) if it.fractional and name in table.column_names]

@@ -29,19 +29,21 @@ def read_file(
     as_text: Collection[str] = (),
     codes: Collection[str] = (),
     decimal: Mark | None = None,
+    names: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read CSV or TSV (compressed or not), a Parquet file or folder, or a workbook's sheet.
 
     `as_text` names CSV or sheet columns to leave untyped, and `codes` those in which 1.10 differs from 1.1.
-    `decimal` settles cells such as 1,234 that read both ways.
+    `decimal` settles cells such as 1,234 that read both ways. `names` are other columns known to be there:
+    a first row that holds half of all these names is the header, even if it looks like a record.
     """
     path = Path(path).expanduser()
-    suffix = path.suffix.lower()
+    suffix, declared = path.suffix.lower(), {*names, *as_text, *codes}
     try:
         if not path.exists():
             raise InputError(f"{path}: there is no such file. {_nearby(path)}")
         if suffix in _WORKBOOKS:
-            return read_excel(path, sheet, as_text, codes, decimal)
+            return read_excel(path, sheet, as_text, codes, decimal, declared)
         if sheet is not None:
             raise InputError(f'{path}: only a workbook has sheets. Remove "sheet".')
         if path.is_dir() or is_parquet(path):
@@ -49,7 +51,7 @@ def read_file(
         if suffix in _OTHER_FORMATS or (suffix in _OPENERS and Path(path.stem).suffix.lower() in _OTHER_FORMATS):
             raise InputError(f"{path}: this format isn't supported. Give CSV, TSV, Parquet, Excel or SQLite.")
         with _OPENERS[suffix](path) if suffix in _OPENERS else path.open("rb") as file:
-            return read_delimited(file, str(path), as_text=as_text, codes=codes, decimal=decimal)
+            return read_delimited(file, str(path), as_text=as_text, codes=codes, decimal=decimal, declared=declared)
     except PermissionError:
         raise InputError(f"{path}: permission to read the file was denied. Ask its owner for access.") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile):

@@ -5,8 +5,8 @@ Each column gives the rough log odds of a name: above zero where a record would 
 
 import math
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import pairwise
 
@@ -23,6 +23,17 @@ _COLUMNS, _CELLS = 50, 200
 _ENOUGH_ROWS = 20
 _NEEDED, _COMMON_WORD, _WORD_OVER_FIGURES, _LIKE_A_VALUE, _PERSONAL = 3, 4, 3, -4, -8
 _IS_FIGURE = "is a number or a date, like the values under it"
+_IS_CODE = "has the pattern of the values under it"
+_YEAR = re.compile(r"(19|20)\d\d(-|$)")
+HEADER_FIX = (
+    "Add a header that names every column. If there is one, declare a column of labels by its name: "
+    "`columns: {NAME: category}` in the spec, or --column NAME=category."
+)
+
+
+def is_declared(header: Sequence[str], declared: Collection[str]) -> bool:
+    """A row that holds the names that the user gave is the header, however it looks."""
+    return 2 * len({cell.strip() for cell in header}.intersection(declared)) >= len(set(declared)) > 0
 
 
 def require_names(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place: str, *, repeated: bool) -> None:
@@ -39,11 +50,12 @@ def require_names(header: Sequence[str], columns: Sequence[pa.ChunkedArray], pla
         elif cells and name not in cells:
             odds += _surprise(name, cells, repeated=repeated)
         odds += _COMMON_WORD * (cause is None and ColumnName.of(name).is_common and name.isascii())
-    figures = [position for position, cause in causes.items() if cause == _IS_FIGURE]
-    if is_series([header[position] for position in figures]):
-        return
+    for series in _series(header, causes):
+        causes = {position: cause for position, cause in causes.items() if position not in series}
+        by_chance = any(_is_ordinary(header[position], samples[position], len(series)) for position in series)
+        odds += _NEEDED * (not by_chance or (len(series) == len(header) and header[0] == "0"))  # as pandas numbers them
     # Where one name is a number, many are.
-    odds += _LIKE_A_VALUE * (len(causes) - max(len(figures) - 2, 0))
+    odds += _LIKE_A_VALUE * (len(causes) - max(list(causes.values()).count(_IS_FIGURE) - 2, 0))
     rows = len(columns[0]) if samples else 0
     needed = 0 if rows < _ENOUGH_ROWS and "".join(header).islower() else _NEEDED * min(rows / _ENOUGH_ROWS, 1)
     if odds < needed - 2 * _PERSONAL:
@@ -52,19 +64,35 @@ def require_names(header: Sequence[str], columns: Sequence[pa.ChunkedArray], pla
         odds += _PERSONAL * len(personal)
     if odds < needed:
         cause = next((f"the name of column {at + 1} {cause}" for at, cause in causes.items()), None)
-        raise InputError(
-            f"{place}: the header seems to be missing: {cause or 'the first row looks like the rows under it'}. "
-            "Add a header that names every column. If there is one, make its names unlike the values, as in home_town."
-        )
+        cause = cause or "the first row looks like the rows under it"
+        raise InputError(f"{place}: the header seems to be missing: {cause}. {HEADER_FIX}")
+
+
+def _series(header: Sequence[str], causes: dict[int, str]) -> list[list[int]]:
+    """The positions of names that look like values one by one, but not together."""
+    groups = defaultdict(list)
+    for position, cause in causes.items():
+        if cause in (_IS_FIGURE, _IS_CODE):
+            groups[re.sub(r"\d+", "0", header[position]) if cause == _IS_CODE else ""].append(position)
+    return [group for group in groups.values() if is_series([header[position] for position in group])]
+
+
+def _is_ordinary(name: str, cells: list[str], series_length: int) -> bool:
+    """A record can hold rising years, such as born and hired, or a 0 and a 1."""
+    if _YEAR.match(name):
+        return 2 * sum(bool(_YEAR.match(cell)) for cell in cells) > len(cells)
+    return series_length < 3 and name in cells
 
 
 def is_series(cells: Sequence[str]) -> bool:
-    """Whether figures are likely to be names, as 2021, 2022 or 0, 1, 2 are."""
+    """Whether cells may be names for all their digits, as 2021, 2022 or 0, 1, 2 or DX1, DX2, DX3 are."""
     names = [cell.strip() for cell in cells if cell.strip()]
     if len(names) < 2 or any(re.sub(r"\d+", "0", name) != re.sub(r"\d+", "0", names[0]) for name in names):
         return False
-    if all(re.match(r"(19|20)\d\d(-|$)", name) for name in names):
+    if all(map(_YEAR.match, names)):
         return all(a < b for a, b in pairwise(names)) and (len(names) > 2 or len(names[0]) == 4)
+    if len(names) > 2 and not FIGURE.fullmatch(names[0]):
+        names = [re.findall(r"0*(\d+)", name)[-1] for name in names]
     return any(names == [str(start + step) for step in range(len(names))] for start in (0, 1))
 
 
@@ -82,7 +110,7 @@ def _likeness(name: str, values: pa.ChunkedArray, cells: list[str]) -> str | Non
         return "is also a value in that column"
     coded = re.search(r"\d", name) and name.count(" ") < 2
     if coded and (is_usual(_pattern) or (len(name) >= 16 and is_usual(len))):
-        return "has the pattern of the values under it"
+        return _IS_CODE
     return None
 
 

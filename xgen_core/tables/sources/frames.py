@@ -36,8 +36,6 @@ def check_names(names: Sequence[str], place: str) -> None:
                 f"{place}: the name of column {position} is over the limit of {MAX_NAME_CHARACTERS:,} characters. "
                 "Shorten it."
             )
-        if "\0" in name:
-            raise InputError(f"{place}: the name of column {position} holds a NUL. Save the table as UTF-8 text.")
         if seen.setdefault(name, position) != position:
             raise InputError(f"{place}: columns {seen[name]} and {position} have the same name. Rename one of them.")
 

@@ -1,7 +1,7 @@
 """Finding the header among a sheet's first rows, and the table under it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import reduce
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from xgen_core.errors import InputError
 from xgen_core.tables.sources.cells import is_null_word
-from xgen_core.tables.sources.first_row import FIGURE, is_series, require_names
+from xgen_core.tables.sources.first_row import FIGURE, HEADER_FIX, is_declared, is_series, require_names
 from xgen_core.tables.sources.frames import check_names, empty_table
 from xgen_core.tables.sources.notices import notify
 from xgen_core.tables.sources.numbers import all_match
@@ -24,7 +24,7 @@ def filled(row: Sequence[str]) -> int:
     return sum(1 for cell in row if cell.strip())
 
 
-def find_header(rows: Rows, place: str) -> int:
+def find_header(rows: Rows, place: str, declared: Collection[str] = ()) -> int:
     """The index of the header: the first row that spans the table. Titles and notes above it are narrower.
 
     >>> find_header([["Visits, 2024", ""], [], ["ward", "beds"], ["A", "12"]], "visits.csv")
@@ -45,11 +45,9 @@ def find_header(rows: Rows, place: str) -> int:
             return index
         if counts[index] >= usual and (index == header or _is_record(row, figures)):
             break
-    if _is_record(rows[header], figures) and not is_series([rows[header][column] for column in figures]):
-        raise InputError(
-            f"{place}: line {header + 1} holds values where the column names should be. "
-            "Add a header that names every column."
-        )
+    doubtful = _is_record(rows[header], figures) and not is_declared(rows[header], declared)
+    if doubtful and not is_series([rows[header][column] for column in figures]):
+        raise InputError(f"{place}: line {header + 1} holds values where the column names should be. {HEADER_FIX}")
     return header
 
 
@@ -72,7 +70,9 @@ def _figure_columns(rows: Rows) -> list[int]:
     ]
 
 
-def named_table(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place: str) -> pa.Table:
+def named_table(
+    header: Sequence[str], columns: Sequence[pa.ChunkedArray], place: str, declared: Collection[str] = ()
+) -> pa.Table:
     """The columns under their names, without rows that aren't records or empty columns that have no name."""
     kept = [
         (cell.strip(), values)
@@ -95,7 +95,8 @@ def named_table(header: Sequence[str], columns: Sequence[pa.ChunkedArray], place
         if len(table) > 2 and _ends_with_total(table):
             table = table[:-1]
             notify(f"{place}: the last row holds totals, and was left out.")
-    require_names(given, table.columns, place, repeated=repeated)
+    if not is_declared(given, declared):
+        require_names(given, table.columns, place, repeated=repeated)
     check_names(names, place)
     return table
 
