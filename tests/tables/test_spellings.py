@@ -69,6 +69,11 @@ def test_amounts_of_any_size_are_written_in_full(example, places, expected):
         ("x", 2028, 2033),
         ("x", 2020, 2060),
         ("maturity", 2030, 2062),
+        ("x", 1999, 2001),
+        ("endoscopy_date", 1950, 1975),
+        ("exposure_date", 1945, 1965),
+        ("expected_birth_date", 2020, 2027),
+        ("gebucht_bis", 2020, 2027),
     ],
 )
 def test_two_digit_years_get_their_century(name, first, last):
@@ -86,6 +91,19 @@ def test_births_come_before_visits_in_a_saved_preparation(spell):
     assert not any(preparation.rulebook.breaches(preparation.terms(frame)).values())
     weeks = preparation.encode(frame).values[0]
     assert np.corrcoef(weeks, np.arange(400))[0, 1] > 0.999 and preparation.describe(0, weeks[:1])[0].startswith("194")
+
+
+def test_a_birth_before_any_that_was_seen_is_still_in_the_past():
+    frame = pd.DataFrame({"dob": pd.date_range("1975-01-13", "2003-01-01", periods=300).strftime("%d/%m/%y")})
+    preparation = prepare(frame)
+    weeks = preparation.encode(pd.DataFrame({"dob": ["13/01/60"]})).values[0]
+    assert preparation.describe(0, weeks)[0].startswith("197")
+
+
+def test_a_long_run_of_nulls_leaves_later_rows_in_place():
+    days = pd.Series(pd.date_range("2020-01-01", periods=50).repeat(800)).mask(np.arange(40_000) < 20_000)
+    frame = pd.DataFrame({"day": days, "n": days.dt.day})
+    pd.testing.assert_frame_equal(protected(frame), frame)
 
 
 def test_a_few_large_amounts_show_their_thousands_mark():

@@ -64,7 +64,7 @@ def read_written(path: Path, like: pd.DataFrame) -> pd.DataFrame:
         if table.column_names != schema.names:
             raise ValueError
         columns = zip(like.columns, table.columns, like.dtypes, strict=True)
-        return pd.DataFrame({name: _as_dtype(values, dtype) for name, values, dtype in columns})
+        return pd.DataFrame({name: _as_dtype(values, dtype) for name, values, dtype in columns}, copy=False)
     except (pa.ArrowException, ValueError, TypeError, OSError):
         raise InputError(f"{path}: the file doesn't hold the expected columns and types. Write it again.") from None
 

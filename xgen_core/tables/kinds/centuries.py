@@ -1,5 +1,6 @@
 """The hundred years that a column's two-digit years stand for."""
 
+import re
 from datetime import UTC, datetime
 
 import numpy as np
@@ -10,8 +11,8 @@ from xgen_core.tables.kinds.ticks import Ticks
 from xgen_core.tables.kinds.time_text import POSIX_FIRST_YEAR
 
 _YEARS_AHEAD = (0, 20, 50)
-_BIRTHS = ("birth", "born", "dob", "bday", "bdate", "dateofbirth", "geb", "naiss", "nacim", "nasc")
-_DEADLINES = ("due", "end", "exp", "matur", "next", "renew", "retire", "until", "valid")
+_BIRTH = re.compile(r"(dateof)?birth.*|born|dob|bday|bdate|geb(dat.*|urt.*|oren)?|naiss.*|nacim.*|nasc.*")
+_DEADLINE = re.compile(r"(due|end|exp|next|valid)(date|to|thru)?|(expect|expir|matur|renew|retire).*|until|validity")
 
 
 def first_year(name: str, cells: pa.Array, format_: str | None, this_year: int | None = None) -> int:
@@ -31,11 +32,11 @@ def first_year(name: str, cells: pa.Array, format_: str | None, this_year: int |
         return np.asarray(ticks[valid].astype("M8[us]").astype("M8[Y]").astype(np.int64) + 1970)
 
     readings = {this_year + ahead - 99: years_from(this_year + ahead - 99) for ahead in _YEARS_AHEAD}
-    chosen = min(readings)
-    if len(readings[chosen]) and not any(word.startswith(_BIRTHS) for word in words):
-        narrowest = min(np.ptp(years) for years in readings.values())
-        tied = [first for first, years in readings.items() if np.ptp(years) == narrowest]
-        # A column wholly over eighty years old is less likely than one wholly in the next twenty.
-        ahead = any(word.startswith(_DEADLINES) for word in words) or readings[chosen].max() < sorted(readings)[1]
-        chosen = tied[-1] if ahead else tied[0]
+    chosen, deadline = min(readings), any(map(_DEADLINE.fullmatch, words))
+    if not len(readings[chosen]) or (not deadline and any(map(_BIRTH.fullmatch, words))):
+        return chosen
+    narrowest = min(np.ptp(years) for years in readings.values())
+    tied = [first for first, years in readings.items() if np.ptp(years) == narrowest]
+    # A column wholly over eighty years old is less likely than one wholly in the next twenty.
+    chosen = tied[-1] if deadline or readings[chosen].max() < sorted(readings)[1] else tied[0]
     return POSIX_FIRST_YEAR if np.array_equal(readings[chosen], years_from(POSIX_FIRST_YEAR)) else chosen

@@ -15,6 +15,8 @@ from xgen_core.tables.kinds.base import NULL_TEXT, Column, ColumnSchema, column_
 from xgen_core.tables.kinds.storage import ARROW_FAILURES, cells_of, distinct, present
 from xgen_core.tables.protection import Mask, Numbers, People
 
+_BLOCK_ROWS = 16_384  # `split` makes many passes, which are faster over rows that stay in the cache.
+
 
 class Measured(Column):
     """A column of quantities. `markers` are the other cells that enough subjects share; a last feature picks one.
@@ -85,9 +87,11 @@ class Measured(Column):
         quantities, valid = self.read_cells(self.source, cells)
         out[:] = np.nan
         if not self.empty and valid.any():
-            rows = slice(None) if valid.all() else valid
-            for index, part in enumerate(self.split(quantities[rows])):
-                out[index, rows] = part
+            for start in range(0, len(cells), _BLOCK_ROWS):
+                block = slice(start, start + _BLOCK_ROWS)
+                rows = slice(None) if valid[block].all() else valid[block]
+                for index, part in enumerate(self.split(quantities[block][rows])):
+                    out[index, block][rows] = part
         if self.markers:
             places = pc.index_in(cells.filter(~valid).cast(pa.large_string()), self._marker_cells())
             out[-1] = 0

@@ -178,9 +178,10 @@ def _to_ticks(seconds: Floats, scale: Scale, per_second: int) -> Integers:
 
 def _day_of_month(days: Integers, people: People) -> int | None:
     """The one day of the month that these dates fall on, bar a few, as days after the first."""
-    after_first = days - month_start(month_of(days))
-    for offset in (-1, min(int(np.median(after_first)), 27)):
-        odd = days - offset != month_start(month_of(days - offset))
-        if odd.mean() < 0.25 and not people.enough(odd):
+    found, rows = np.unique(days, return_counts=True)  # The calendar is slow, and days repeat.
+    after_first = found - month_start(month_of(found))
+    for offset in (-1, min(int(np.median(np.repeat(after_first, rows))), 27)):
+        odd = found - offset != month_start(month_of(found - offset))
+        if 4 * rows[odd].sum() < len(days) and not people.enough(np.isin(days, found[odd])):
             return offset
     return None
