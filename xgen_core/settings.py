@@ -4,20 +4,22 @@ import re
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from pydantic_core import InitErrorDetails, PydanticCustomError
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from xgen_core.errors import InputError, suggest
 
 Declared = TypeVar("Declared", bound=BaseModel)
-_MAPPING = "must be a mapping. Write `key: value` pairs under it."
+_FORM = re.compile(r"bool|str|int|float|[a-z-]+\[.+\]")
 _CAUSES = {
     "missing": "is required. Add it.",
     "string_type": "must be text. Put it in quotes.",
-    "dict_type": _MAPPING,
-    "model_type": _MAPPING,
-    "tuple_type": "must be a list. Write it as [first, second].",
     "too_short": "is empty. Give at least one.",
     "string_too_short": "is empty. Fill it in.",
+    **dict.fromkeys(("dict_type", "model_type"), "must be a mapping. Write `key: value` pairs under it."),
+    **dict.fromkeys(("list_type", "tuple_type"), "must be a list. Write it as [first, second]."),
+    **dict.fromkeys(("int_type", "int_parsing"), "must be a whole number. Write digits alone, as in 1000."),
+    **dict.fromkeys(("float_type", "float_parsing"), "must be a number. Write it as in 0.5."),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false. Change the value."),
 }
 
 
@@ -48,12 +50,30 @@ def validated(kind: type[Declared], given: Any, place: str) -> Declared:
 
 def explain(error: ValidationError) -> str:
     """The first fault only, because later ones are often its echo."""
-    fault = error.errors()[0]
-    place = ".".join(str(part) for part in fault["loc"] if part != "[key]")
-    if fault["type"] == "literal_error":
-        cause = "unknown value. " + suggest(fault["input"], re.findall(r"'([^']*)'", fault["ctx"]["expected"]))
+    place, fault = _first_fault(error.errors())
+    kind, given = fault["type"], fault["input"]
+    if given is None and (kind.endswith("_type") or kind == "literal_error"):
+        cause = "has no value. Give it one, or remove it."
+    elif kind == "literal_error":
+        cause = "unknown value. " + suggest(given, re.findall(r"'([^']*)'", fault["ctx"]["expected"]))
+    elif kind in ("int_type", "float_type") and isinstance(given, str) and re.fullmatch(r"-?\d+(\.\d+)?", given):
+        cause = "must be a number, not text. Remove the quotes."
     else:
-        cause = _CAUSES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+        cause = _CAUSES.get(kind, fault["msg"].removeprefix("Value error, "))
         if cause.startswith("Input should be"):
             cause = f"must be{cause.removeprefix('Input should be')}. Change the value."
     return f"{place}: {cause}" if place else cause
+
+
+def _first_fault(faults: list[ErrorDetails]) -> tuple[str, ErrorDetails]:
+    """A setting with several forms has a fault under each form's name. The deepest is in the form that was meant."""
+    place, depth = [], 0
+    while depth < len(faults[0]["loc"]):
+        faults = [fault for fault in faults if len(fault["loc"]) > depth]
+        parts = {str(fault["loc"][depth]) for fault in faults}
+        are_forms = len(parts) > 1 and all(map(_FORM.fullmatch, parts))
+        part = (max(faults, key=lambda fault: len(fault["loc"])) if are_forms else faults[0])["loc"][depth]
+        if not are_forms and part != "[key]":
+            place.append(str(part))
+        faults, depth = [fault for fault in faults if fault["loc"][depth] == part], depth + 1
+    return ".".join(place), faults[0]
