@@ -15,11 +15,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
-
-from benchmarks.measuring import show
-from benchmarks.shapes import SHAPES
 from xgen_airflow.embedded.client import Client
 from xgen_airflow.embedded.server import embedded_airflow
+
+from benchmarks.measuring import measured, show
+from benchmarks.shapes import SHAPES
 
 Figures = Iterator[tuple[str, dict[str, float]]]
 XGEN = str(Path(sys.executable).with_name("xgen"))
@@ -68,13 +68,13 @@ def process(command: list[str], folder: Path, environment: Mapping[str, str] = o
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as said:
         child = subprocess.Popen(command, cwd=folder, env=environment, stdout=said, stderr=said)
-        _, status, usage = os.wait4(child.pid, 0)
+        with measured(child.pid) as cost:
+            _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode:
             said.seek(0)
-            print(f"{command[1:]} exited with {child.returncode}:\n{said.read()[-3000:]}")
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return {"seconds": time.perf_counter() - start, "CPU s": usage.ru_utime + usage.ru_stime, "peak MB": peak}
+            print(f"{command[1:]} exited with {child.returncode}:\n{said.read()[-400:]}")
+    return {"seconds": time.perf_counter() - start, "CPU s": usage.ru_utime + usage.ru_stime, "peak MB": cost.peak_mb}
 
 
 def project(sources: Path, name: str) -> Path:
@@ -111,7 +111,7 @@ def dag(sources: Path) -> Figures:
 
 
 def task_times(admin: Client, dag_id: str) -> pd.DataFrame:
-    """Each task's seconds since the one before ended, less the time that the approval form stood open."""
+    """Each task's seconds since the one before ended, but for the approval, which waits for its answer."""
     run = admin.trigger(dag_id)
 
     def follow() -> str | None:
@@ -130,7 +130,7 @@ def task_times(admin: Client, dag_id: str) -> pd.DataFrame:
     end = end.sort_values()
     start, before = start[end.index], end.shift().fillna(start.min())
     times = pd.DataFrame({"waited": start.clip(lower=before) - before, "ran": end - start.clip(lower=before)})
-    return times.map(pd.Timedelta.total_seconds).drop(index="approve", errors="ignore")
+    return times.map(pd.Timedelta.total_seconds).drop(index="approve", level=0, errors="ignore")
 
 
 INTERFACES = {"python": python, "cli": cli, "first": first, "dag": dag}

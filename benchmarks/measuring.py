@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import pandas as pd
@@ -19,14 +19,15 @@ class Cost:
 
 
 @contextmanager
-def measured() -> Iterator[Cost]:
-    """The peak is of the whole process's resident memory, read 50 times a second."""
-    done, process = threading.Event(), psutil.Process()
+def measured(pid: int | None = None) -> Iterator[Cost]:
+    """The peak is of the resident memory of this process, or of `pid`, read 50 times a second."""
+    done, process = threading.Event(), psutil.Process(pid)
     cost = Cost(process.memory_info().rss / 1e6)
 
     def watch() -> None:
         while True:
-            cost.peak_mb = max(cost.peak_mb, process.memory_info().rss / 1e6)
+            with suppress(psutil.NoSuchProcess):
+                cost.peak_mb = max(cost.peak_mb, process.memory_info().rss / 1e6)
             if done.wait(0.02):
                 return
 

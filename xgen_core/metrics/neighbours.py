@@ -17,6 +17,7 @@ from xgen_core.threads import map_in_threads
 Points = NDArray[np.float32]
 BLOCK = 128
 QUERIES_PER_TASK = 1024
+ROWS_SCALED_AT_ONCE = 8192
 FAR = 1e6
 
 
@@ -35,9 +36,10 @@ class Gower:
 
     def points(self, rows: Encoded) -> Points:
         points = np.empty(rows.values.shape, np.float32)
-        for scaled, values, origin, span in zip(points, rows.values, self.origin, self.span, strict=True):
-            scaled[:] = (values - origin) / span
-            np.nan_to_num(scaled, nan=-FAR, posinf=FAR, neginf=-2 * FAR, copy=False)
+        for start in range(0, len(rows), ROWS_SCALED_AT_ONCE):
+            part = np.s_[:, start : start + ROWS_SCALED_AT_ONCE]
+            points[part] = (rows.values[part] - self.origin[:, None]) / self.span[:, None]
+            np.nan_to_num(points[part], nan=-FAR, posinf=FAR, neginf=-2 * FAR, copy=False)
         return points
 
     def nearest(

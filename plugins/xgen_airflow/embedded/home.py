@@ -5,6 +5,7 @@ import json
 import os
 import re
 import secrets
+import sys
 import sysconfig
 from collections.abc import Iterable
 from configparser import ConfigParser
@@ -18,7 +19,12 @@ ADMIN = "admin"
 
 # Written once, so that edits to airflow.cfg last. Airflow's own defaults are sized for a cluster.
 TUNING = {
-    "scheduler": {"scheduler_heartbeat_sec": "2"},
+    "scheduler": {
+        "scheduler_heartbeat_sec": "2",
+        # Tasks are forked from a process that has done their imports.
+        "mp_start_method": "spawn" if sys.platform == "darwin" else "forkserver",
+        "mp_forkserver_preload": "airflow.executors.local_executor,xgen_airflow.preload",
+    },
     "core": {
         # Each slot is a resident process, and one stage already uses every core.
         "parallelism": "2",
