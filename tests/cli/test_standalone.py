@@ -99,3 +99,11 @@ def test_the_decimal_mark_that_an_error_asks_for_can_be_given(tmp_path):
     assert pd.read_csv(out)["dose"].between(1.1, 1.15).all()
     xgen("init", source, "--dir", tmp_path, "--decimal", ",")
     assert load_spec(tmp_path / "dags/releases/doses.yaml").tables["doses"].source.decimal == ","
+
+
+def test_a_declared_number_proves_a_header_that_looks_like_a_row(tmp_path):
+    frame = pd.DataFrame({"Week": range(300), "10": [row % 31 for row in range(300)], "20": [7, 20, 3] * 100})
+    frame.to_csv(source := tmp_path / "weeks.csv", index=False)
+    assert "header seems to be missing" in xgen("synth", source, "-o", tmp_path / "out.csv", expect=2).err
+    xgen("synth", source, "-o", tmp_path / "out.parquet", "--column", "Week=integer")
+    assert list(pd.read_parquet(tmp_path / "out.parquet")) == ["Week", "10", "20"]

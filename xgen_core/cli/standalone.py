@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -92,10 +93,12 @@ def check(
     with terminal.showing_steps() as steps, options.hinting_at_column():
         steps.begin("read")
         from xgen_core.tables.options import IDENTIFIER_KINDS
+        from xgen_core.tables.sources.files import read_file
 
         declared = options.declared_columns(columns)
         codes = [name for name, column in declared.items() if column.kind in ("category", *IDENTIFIER_KINDS)]
-        frames = _read_alike(train, holdout, synthetic, codes=[*codes, *(categorical or ())], decimal=decimal)
+        read = partial(read_file, codes=[*codes, *(categorical or ())], decimal=decimal, names=declared)
+        frames = _read_alike(read, train, holdout, synthetic)
         steps.begin("check")
         from xgen_core.gate.evaluation import evaluate
 
@@ -122,18 +125,16 @@ def check(
         raise typer.Exit(Refused.exit_status)
 
 
-def _read_alike(*paths: Path, codes: list[str], decimal: Literal[".", ","] | None) -> list["DataFrame"]:
+def _read_alike(read: Callable[..., "DataFrame"], *paths: Path) -> list["DataFrame"]:
     """Train, holdout and synthetic rows. A column that is text in the real rows is text in all three.
 
     Otherwise codes such as 00713 and 10115 would be numbers in a CSV file that happens to have no leading zero.
     """
-    from xgen_core.tables.sources.files import read_file
-
-    frames = [read_file(path, codes=codes, decimal=decimal) for path in paths]
+    frames = [read(path) for path in paths]
     text = {name for frame in frames[:2] for name in frame if frame[name].dtype == "str" and frame[name].notna().any()}
     for index, path in enumerate(paths):
         if typed := [name for name, dtype in frames[index].dtypes.items() if name in text and dtype != "str"]:
-            frames[index] = read_file(path, as_text=typed, codes=codes, decimal=decimal)
+            frames[index] = read(path, as_text=typed)
     return frames
 
 

@@ -26,8 +26,8 @@ _IS_FIGURE = "is a number or a date, like the values under it"
 _IS_CODE = "has the pattern of the values under it"
 _YEAR = re.compile(r"(19|20)\d\d(-|$)")
 HEADER_FIX = (
-    "Add a header that names every column. If there is one, declare a column of labels by its name: "
-    "`columns: {NAME: category}` in the spec, or --column NAME=category."
+    "Add a header that names every column. If there is one, declare a column by its name and kind, "
+    "as in `columns: {NAME: category}` in the spec, or --column NAME=category."
 )
 
 
