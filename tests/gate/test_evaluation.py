@@ -111,3 +111,19 @@ def test_the_training_keys_on_other_rows_say_who_was_there(spell):
     keys = np.array([spell(key) for key in np.random.default_rng(0).permutation(1000).tolist()])
     train, holdout = customers(1, 800, keys[:800]), customers(2, 200, keys[800:])
     assert failed(train, holdout, customers(3, 800, keys[:800])) == {"real_keys"}
+
+
+def test_a_random_holdout_is_accepted_where_many_labels_are_on_the_edge_of_rare():
+    real, made = (customers(seed, 3000) for seed in (1, 2))
+    real["town"] = [f"town {code}" for code in np.random.default_rng(0).integers(0, 550, len(real))]
+    evaluation = evaluate(real[:2400], real[2400:], made.assign(town="(rare)"), categorical=["town"])
+    assert evaluation["exact_copies"].passed
+
+
+def test_a_limit_of_none_only_reports_real_keys_and_is_shown_as_weaker():
+    train, holdout = customers(1, 800), customers(2, 200)
+    made = customers(3, 800, train["customer_id"]).assign(height=train["height"], town=train["town"])
+    evaluation = evaluate(train, holdout, made, limits={"real_keys": None, "held_back_values": None})
+    assert evaluation.passed
+    assert evaluation["real_keys"].low > 0.0025
+    assert evaluation.limits.weaker_than_default()[0] == "gate.real_keys: no limit (the default is at most 0.0025)"

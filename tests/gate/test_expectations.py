@@ -90,3 +90,14 @@ def test_a_condition_in_gx_s_own_form_cannot_call_code(tmp_path, form):
         {"pass_through": call, "nested": {"type": "or", "conditions": [older, call]}, "name": named}[form]
     )
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_condition_can_name_a_column_with_punctuation(tmp_path):
+    def passes(text):
+        condition = {"type": "pass_through", "pass_through_filter": text}
+        suite = {"expectations": [expect("column_values_to_not_be_null", column="age", row_condition=condition)]}
+        return run_suite(suite, pd.DataFrame({"age": [30, 40], "weight (kg)": [60, 80]}))[0].passed
+
+    assert passes("`weight (kg)` > 70")
+    assert not passes(f"(age != '`') & (age.to_csv('{tmp_path}/ages') != '`')")
+    assert list(tmp_path.iterdir()) == []

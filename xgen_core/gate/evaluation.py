@@ -103,7 +103,7 @@ def evaluate(
         seed=random_state,
     )
     _require_variety(evidence.train)
-    _require_apart(evidence.train, evidence.holdout, random_state)
+    _require_apart(Preparation.fit(real, schema).encode(real), len(train), random_state)
     return Evaluation(run_checks((*CHECKS, *CELL_CHECKS), evidence, bounds), evidence, bounds)
 
 
@@ -116,7 +116,9 @@ def _require_variety(train: Encoded) -> None:
         )
 
 
-def _require_apart(train: Encoded, holdout: Encoded, seed: int) -> None:
+def _require_apart(real: Encoded, train_rows: int, seed: int) -> None:
+    """`real` is protected as a whole. Under the training rows' protection, more held-out ones would share `(rare)`."""
+    train, holdout = (real.take(rows) for rows in np.split(np.arange(len(real)), [train_rows]))
     if train.features and (repeats_train(train, holdout) or shadows_train(train, holdout, seed=seed)):
         raise InputError(
             "holdout: far more of its rows are also in train, whole or slightly changed, than chance explains, which "

@@ -14,6 +14,8 @@ import pandas as pd
 from xgen_core.gate.verdict import Finding
 
 COUNTS_ONLY = {"result_format": "BASIC", "partial_unexpected_count": 0}
+# With no quote or comment inside, pandas pairs these backticks as we do.
+_QUOTED_NAME = r"`[^`'\"\\#\r\n]+`"
 _PLAIN_METHODS = ("isna", "notna", "isnull", "notnull", "notNull", "isin", "between")
 _PLAIN_SYNTAX = (
     *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.List, ast.Tuple, ast.Attribute, ast.Call),
@@ -101,7 +103,7 @@ def _is_plain(condition: object) -> bool:
 
 def _is_plain_text(condition: str) -> bool:
     try:
-        parts = list(ast.walk(ast.parse(re.sub(r"`[\w .-]+`", "name", condition).strip(), mode="eval")))
+        parts = list(ast.walk(ast.parse(re.sub(_QUOTED_NAME, "name", condition).strip(), mode="eval")))
     except (SyntaxError, ValueError, RecursionError):
         return False
     called = [part.func for part in parts if isinstance(part, ast.Call)]

@@ -83,9 +83,9 @@ class Limits(Settings):
         ['gate.dcr: at least 0.8 (the default is at least 0.9)']
         """
         return [
-            f"gate.{name}: {bound} (the default is {default})"
+            f"gate.{name}: {bound or 'no limit'} (the default is {default})"
             for (name, bound), (_, default) in zip(self, type(self)(), strict=True)
-            if default and not default.allows(bound.edge)
+            if default and not (bound and default.allows(bound.edge))
         ]
 
 
@@ -93,5 +93,5 @@ class EvaluationLimits(Limits):
     """With those for the checks that only another generator's table needs."""
 
     real_details: AtMost = AtMost(max=0.0025)
-    real_keys: AtMost = AtMost(max=0.0025)
-    held_back_values: AtMost = AtMost(max=0.0)
+    real_keys: AtMost | None = AtMost(max=0.0025)
+    held_back_values: AtMost | None = AtMost(max=0.0)
