@@ -94,14 +94,15 @@ def test_a_leak_is_pooled_after_every_row_without_a_key_has_changed(project):
     assert "only if an exposure approver accepts" in second.report_path.read_text()
 
 
-def test_versions_of_other_people_do_not_add_up(project):
+def test_versions_of_other_people_do_not_add_up_even_with_the_same_quotas(project):
     spec = project.spec({"engine": "ar"})
     for seed in range(2):
-        project.save(people := project.people(seed=seed).drop(columns="person_id"))
+        people = project.people(seed=seed).drop(columns="person_id").assign(site=np.repeat(list("abc"), 500))
+        project.save(people)
         publish(spec, checked_with(spec, str(seed), {"people": people[~held_out(people)][20:33]}))
 
 
-def test_a_version_that_left_no_marks_needs_approval_once_its_rows_have_changed(project, monkeypatch):
+def test_a_version_that_left_no_marks_counts_by_its_own_figures_once_its_rows_have_changed(project, monkeypatch):
     spec, people = project.spec({"engine": "ar"}), project.people().drop(columns="person_id")
     project.save(people)
     with monkeypatch.context() as patch:
@@ -111,8 +112,33 @@ def test_a_version_that_left_no_marks_needs_approval_once_its_rows_have_changed(
     same = failures(checked_with(spec, "same", {"people": people[~held_out(people)][50:63]}))
     assert "exposure_exact_copies" in same
     assert "exposure_coverage" not in same
-    project.save(people.assign(age=people["age"] + 1))
-    assert failures(checked_with(spec, "changed", {})) == {"exposure_coverage"}
+    project.save(people := people.assign(age=people["age"] + 1))
+    changed = checked_with(spec, "changed", {"people": people[~held_out(people)][50:63]})
+    assert failures(changed) == {"exposure_coverage"}
+
+
+@pytest.mark.parametrize("change", ["rows", "people", "columns"])
+def test_an_honest_version_that_left_no_marks_blocks_nothing(project, monkeypatch, change):
+    spec, people = project.spec({"engine": "ar"}), project.people().drop(columns="person_id")
+    project.save(people)
+    with monkeypatch.context() as patch:
+        without_marks(patch)
+        publish(spec, checked_with(spec, "first", {}))
+    if change == "columns":
+        spec = project.spec({"engine": "ar", "omit": ["weight"]})
+    else:
+        project.save(people.assign(age=people["age"] + 1) if change == "rows" else project.people(seed=1)[list(people)])
+    second = checked_with(spec, "second", {})
+    assert failures(second) == set()
+    assert {"exposure_coverage", "exposure_membership"} <= {check.name for check in second.verdict.checks}
+
+
+def test_a_run_that_was_prepared_without_tags_asks_for_a_new_run(project):
+    spec = project.spec({"engine": "ar"})
+    run = sampled(spec, "stopped")
+    run.table("people").rows("tags").unlink()
+    with pytest.raises(Refused, match="earlier version of xgen"):
+        check.check(spec, run)
 
 
 def without_marks(patch):

@@ -1,11 +1,11 @@
 """Exposure over time: many releases of the same people tell more than one, so all are judged together."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from math import hypot
 
 import pandas as pd
 
-from xgen_core.errors import InputError
 from xgen_core.gate.checks import checks_named
 from xgen_core.gate.definition import Definition, Outcome
 from xgen_core.gate.evidence import Rows
@@ -26,8 +26,8 @@ _TOO_MUCH = (
     f"`capacity`. {_APPROVAL}"
 )
 _UNTESTED = (
-    "These versions left no record for this test, and their columns or rows have changed too much to test them now. "
-    f"{_APPROVAL} Later versions won't ask again."
+    "Earlier versions left no record for this test, and their columns or rows have changed too much to test them now. "
+    f"If they are of the same people, their own copies add up to too many. {_APPROVAL} Later versions won't ask again."
 )
 
 
@@ -50,13 +50,20 @@ def judge_exposure(rows: Rows, pool: Pool, names: Collection[str], limits: Limit
     return checks
 
 
-def judge_coverage(rows: Rows, tested: int, versions: int, limits: Limits) -> Check:
-    """For versions that left no marks, and must be tested on today's rows."""
+def judge_coverage(rows: Rows, untested: Sequence[Sequence[Check]], alone: Sequence[Check], limits: Limits) -> Check:
+    """`untested` has the checks of versions that can't be tested again. At worst, their copies and today's add up."""
+
+    def within(name: str) -> bool:
+        found = [it for checks in (*untested, alone) for it in checks if it.name == name]
+        figures = [(it.value, it.value - it.low) for it in found if it.value is not None and it.low is not None]
+        least = sum(value for value, _ in figures) - hypot(*(error for _, error in figures))
+        return bool(getattr(limits, name).allows(least))
+
     definition: Definition[Rows] = Definition(
         PREFIX + "coverage",
-        "Earlier versions tested",
-        lambda _: Outcome(tested == versions, tested, f"all {versions}"),
-        "Each earlier version without a record of its own was tested on today's people.",
+        "Earlier versions that can't be tested again",
+        lambda _: Outcome(all(map(within, COPY_CHECKS)), len(untested), "their own copies add up within the limits"),
+        "These left no record for this test, so the copies that each showed at the time are added to today's.",
         _UNTESTED,
         unit="count",
         question="safe",
@@ -65,9 +72,7 @@ def judge_coverage(rows: Rows, tested: int, versions: int, limits: Limits) -> Ch
 
 
 def encode_earlier(preparation: Preparation, frame: pd.DataFrame) -> Encoded:
-    """An earlier version in today's encoding, in the columns that it has."""
-    if not set(frame) <= {column.name for column in preparation.table_schema.columns}:
-        raise InputError("the source no longer has all its columns.")
+    """An earlier version in today's encoding, in the columns that both have."""
     columns = [column for column in preparation.columns if column.source.name in frame]
     schema, rulebook = preparation.table_schema, preparation.rulebook
     return Preparation(table_schema=schema, columns=columns, changes=[], rulebook=rulebook).encode(frame)

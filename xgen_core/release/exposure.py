@@ -107,8 +107,13 @@ class Past:
     def judge(self, run: Run, tested: Tested, alone: list[Check]) -> list[Check]:
         """Pools the checks that passed `alone` with the earlier versions, and leaves today's marks for later ones."""
         records, unmarked = self._records(tested)
-        late = [_test_now(run, *version, tested) for version in unmarked]
+        late = [_test_now(*version, tested) for version in unmarked]
         made_up, today = [marks for marks in late if marks], marks_of(tested.rows, tested.tags)
+        untested = [
+            _own_checks(*version, tested)
+            for version, marks in zip(unmarked, late, strict=True)
+            if not (marks and _lasts(run, *version, tested))
+        ]
         tally = load_tally(run, tested.table)
         Exposed(tally=tally, marks=[*made_up, today]).save(tested.path(run.work, tested.table))
         named, renamed = [*made_up], list[Marks]()
@@ -117,7 +122,7 @@ class Past:
             (renamed if tally.has_more_of(record.tally, found) else named).extend(record.marks)
         pool, limits = Pool(today, tested.tags, named, renamed), self.spec.gate
         checks = judge_exposure(tested.rows, pool, [it.name for it in alone], limits) if records or made_up else []
-        return checks + ([judge_coverage(tested.rows, len(made_up), len(late), limits)] if late else [])
+        return checks + ([judge_coverage(tested.rows, untested, alone, limits)] if untested else [])
 
     def _records(self, tested: Tested) -> tuple[list[Exposed], list[tuple[Candidate, dict[str, str]]]]:
         """The versions' records, and the versions since the last of them, each with its names for today's tables."""
@@ -146,22 +151,35 @@ class Past:
         )
 
 
-def _test_now(run: Run, candidate: Candidate, names: dict[str, str], tested: Tested) -> Marks | None:
-    """A version that left no marks is tested on today's rows, if they have its columns and are on the same sides.
+def _test_now(candidate: Candidate, names: dict[str, str], tested: Tested) -> Marks | None:
+    """A version that left no marks is tested on today's rows, in the columns that it shares with them."""
+    frames = {table: read_parquet(candidate.folder / PUBLIC / f"{name}.parquet") for table, name in names.items()}
+    with suppress(InputError):
+        if (rows := tested.read(frames)).synthetic.features:
+            return marks_of(rows, tested.tags)
+    return None
+
+
+def _lasts(run: Run, candidate: Candidate, names: dict[str, str], tested: Tested) -> bool:
+    """Whether today's rows can stand for a version's own: they have its columns, and are on the same sides.
 
     A query of one period's rows isn't expected to hold an earlier period's.
     """
+    for table, name in names.items():
+        if set(pq.read_schema(candidate.folder / PUBLIC / f"{name}.parquet").names) - set(tested.columns[table]):
+            return False
     first = next((family[0] for family in run.spec.graph.families if tested.table in family), tested.table)
     schema = load_prepared(run, first).preparation.table_schema
-    named = schema.subject or schema.key
+    named = bool(schema.subject or schema.key)
     periodic = ":data_interval_start" in (run.spec.tables[tested.table].source.query or "")
     draws = Subjects.load(candidate.folder / SUBJECTS).draws.get(next(iter(names.values())), [])
     found = tested.share_found(tags_of(np.array(draws, np.int64)))
-    if found >= (_LASTING_KEYS if named else _LASTING_ROWS) or (periodic and (named or found < _LASTING_KEYS)):
-        frames = {table: read_parquet(candidate.folder / PUBLIC / f"{name}.parquet") for table, name in names.items()}
-        with suppress(InputError):
-            return marks_of(tested.read(frames), tested.tags)
-    return None
+    return found >= (_LASTING_KEYS if named else _LASTING_ROWS) or (periodic and (named or found < _LASTING_KEYS))
+
+
+def _own_checks(candidate: Candidate, names: dict[str, str], tested: Tested) -> list[Check]:
+    title = next(iter(names.values())) + tested.rows.table.removeprefix(tested.table)
+    return [check for check in candidate.verdict.checks if check.table == title]
 
 
 def _membership(verdict: Verdict, table: str) -> float | None:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from xgen_core.errors import Refused
 from xgen_core.metrics.tallies import Tally
 from xgen_core.release.files import Record, private_file
 from xgen_core.release.holdout import tags_of, tally_of
@@ -16,6 +17,8 @@ from xgen_core.tables.relations.layout import Layout
 from xgen_core.tables.schema import Schema
 
 _TALLY = "tally.json"
+# Too few values to be one for each subject.
+_MOST_QUOTAS = 100
 
 
 class Prepared(Record):
@@ -58,7 +61,18 @@ def save_identities(run: Run, table: str, source: pd.DataFrame, schema: Schema, 
     """What the checks on exposure need to find these people in other versions."""
     tags = tags_of(draws)
     save_arrays(run, table, "tags", tags[tags >= 0], tags[tags < 0])
-    Tallied(tally=tally_of(source, schema, run.store.secret())).save(run.table(table).folder / _TALLY)
+    telling = source.copy(deep=False)
+    for name in (it.name for it in schema.columns if it.kind not in ("id", "text") and _is_quota(source[it.name])):
+        telling[name] = 0
+    Tallied(tally=tally_of(telling, schema, run.store.secret())).save(run.table(table).folder / _TALLY)
+
+
+def _is_quota(values: pd.Series) -> bool:
+    """Equal counts, such as 500 people a site, come by design. They agree between strangers too."""
+    if values.head(10 * _MOST_QUOTAS).nunique() > _MOST_QUOTAS:
+        return False
+    counts = np.bincount(pd.factorize(values, use_na_sentinel=False)[0])
+    return 1 < len(counts) <= _MOST_QUOTAS and bool(np.ptp(counts) <= 1)
 
 
 def load_tally(run: Run, table: str) -> Tally:
@@ -67,6 +81,8 @@ def load_tally(run: Run, table: str) -> Tally:
 
 def load_tags(run: Run, table: str) -> list[Integers]:
     """Whose each training row is, and each held-out one."""
+    if not run.table(table).rows("tags").exists():
+        raise Refused(f"{run.spec.name}: an earlier version of xgen prepared this run. Start a new run.")
     return load_arrays(run, table, "tags", "prepare")
 
 
