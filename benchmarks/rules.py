@@ -75,7 +75,7 @@ def time_related(visits: int, folder: Path) -> dict[str, float]:
         },
         "tests": {"visit_id": which, "result": rng.lognormal(size=len(which)).round(2)},
     }
-    tables = {
+    tables: dict[str, dict[str, object]] = {
         "patients": {"key": "patient_id"},
         "visits": {
             "key": "visit_id",

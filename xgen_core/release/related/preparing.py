@@ -53,7 +53,7 @@ def split_source(spec: Spec, run: Run) -> Split:
 
 def prepare_related(spec: Spec, run: Run) -> None:
     graph, (database, orphans, schemas, draws) = spec.graph, split_source(spec, run)
-    replaced = []
+    replaced: list[Link] = []
     for link in (link for table in schemas for link in graph.parents(table, public=True)):
         own = draws[link.child]
         with spec.placing_errors(spec.owner(link.child)):

@@ -139,7 +139,8 @@ class Flattener:
     def _copies(self, table: str, own: Block, people: People) -> list[Copy]:
         """For each of the table's details, the ancestor's that it repeats most often."""
         graph, frames, rows = self.train.graph, self.train.frames, self.train.parent_rows
-        links, found = graph.parents(table), {}
+        links = graph.parents(table)
+        found: dict[str, Copy] = {}
         keys = {*graph.tables[table].key, *(name for link in links for name in link.columns)}
         some = np.arange(0, len(frames[table]), len(frames[table]) // _COMPARED_ROWS + 1)
         ancestors = [

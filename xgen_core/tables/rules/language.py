@@ -54,7 +54,7 @@ def spelt(value: str | float | bool) -> str:
     return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def parse(rule: str) -> Node:
     if len(rule) > MOST_LETTERS:
         raise InputError(f"it is longer than {MOST_LETTERS:,} characters. Split it.")

@@ -24,7 +24,7 @@ class Pairing(Learned):
         tables = [np.array(codes) for codes in self.codes.values()]
         weights, picked = np.array(redraw.weights), np.full(len(redraw.rows), -1)
         anything = np.zeros(len(weights)), np.zeros(len(picked))
-        for codes, labels in [*zip(tables, values[np.ix_(fixed, redraw.rows)], strict=True), anything]:
+        for codes, labels in [*zip(tables, values[fixed][:, redraw.rows], strict=True), anything]:
             order = np.argsort(codes, kind="stable")
             below = np.cumsum([0, *weights[order]])
             start = below[np.searchsorted(codes[order], labels)]
@@ -32,7 +32,9 @@ class Pairing(Learned):
             rows = (picked < 0) & (width > 0)
             picks = start[rows] + (hashes[rows] % width[rows].astype(np.uint64)).astype(np.int64)
             picked[rows] = order[np.searchsorted(below, picks, "right") - 1]
-        values[np.ix_([key, *fixed], redraw.rows)] = [picked, *(codes[picked] for codes in tables)]
+        values[key, redraw.rows] = picked
+        for place, codes in zip(fixed, tables, strict=True):
+            values[place, redraw.rows] = codes[picked]
 
 
 def learn_pairings(rules: Sequence[str], terms: Terms) -> list[Pairing]:

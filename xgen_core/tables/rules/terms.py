@@ -15,7 +15,7 @@ from xgen_core.tables.encoded import Floats
 from xgen_core.tables.kinds.base import Column
 from xgen_core.tables.kinds.labels import Category
 from xgen_core.tables.kinds.measured import Measured
-from xgen_core.tables.kinds.numbers import Number
+from xgen_core.tables.kinds.numbers import Integer, Number
 from xgen_core.tables.kinds.storage import cells_of, distinct, is_number, is_text, present
 from xgen_core.tables.kinds.temporal import Elapsed, Temporal
 from xgen_core.tables.protection import Mask
@@ -88,10 +88,11 @@ def term_of(column: Column, cells: pa.Array) -> Term:
 
 def _straight_from_features(column: Column, features: Floats) -> Term | None:
     """Writing cells and reading them back is slow, and changes nothing where the feature is the quantity itself."""
-    if not isinstance(column, Number | Elapsed) or column.empty or column.markers or getattr(column, "origin", 0):
+    if not isinstance(column, Number | Elapsed) or column.empty or column.markers:
         return None
     scale = column.scale if isinstance(column, Number) else column.seconds
-    if not scale.multiple or column.source.storage.type == pa.float32():
+    shifted = isinstance(column, Integer) and column.origin
+    if shifted or not scale.multiple or column.source.storage.type == pa.float32():
         return None
     type_ = _TEMPORAL_TYPES[column.source.kind] if isinstance(column, Elapsed) else "number"
     return Term(type_, scale.snap(features[0]), column, null=np.isnan(features[0]))

@@ -24,8 +24,9 @@ def mine_bounds(survey: Survey) -> list[str]:
     count, rules = len(survey.people.subjects), []
     many = survey.terms.take(np.arange(0, count, count // _EVIDENCE_ROWS + 1))
     for whole in np.flatnonzero(ordered.sum(axis=0) > 1).tolist():
-        left, parts = values[whole] * (1 + 1e-12), []
-        for part in sorted(np.flatnonzero(ordered[:, whole]), key=lambda part: -sizes[part]):
+        left = values[whole] * (1 + 1e-12)
+        parts: list[int] = []
+        for part in sorted(np.flatnonzero(ordered[:, whole]).tolist(), key=lambda part: -sizes[part]):
             if len(parts) < _MOST_PARTS and not (values[part] > left).any():
                 left, parts = left - np.nan_to_num(values[part]), [*parts, part]
         # With nothing left over it is an equation.

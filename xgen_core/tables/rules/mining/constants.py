@@ -29,7 +29,7 @@ def mine_constants(survey: Survey, group: Sequence[str], details: Sequence[str],
     rules = []
     for name in (*survey.names, *details) if len(rows) else ():
         own, eldest = np.split(codes_of(values := pairs[name].values), 2)
-        known = ~np.isnan(values).reshape(2, -1).any(axis=0)
+        known = ~np.isnan(values[: len(rows)] + values[len(rows) :])
         for compared in np.ones(len(rows), np.bool_), known:
             by_chance = own[compared] != np.roll(eldest[compared], 1)
             changes = np.count_nonzero(own[compared] != eldest[compared])
