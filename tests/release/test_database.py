@@ -135,24 +135,84 @@ def test_a_view_follows_the_versions_and_keeps_no_withdrawn_row(warehouse):
     warehouse.sql("CREATE VIEW mine AS SELECT id FROM a JOIN b ON id = person")
     warehouse.swap("v0002-b", warehouse.family(2))
     assert (warehouse.sql("SELECT * FROM mine"), warehouse.tables()) == ([(2,)], ["a", "b"])
-    with pytest.raises(InputError, match="other tables, columns or keys"):
-        warehouse.swap("v0003-c", warehouse.family(3) | {"a": warehouse.file({"id": [3], "new": [0]}, ("id",))})
+    with pytest.raises(InputError, match="a view or a policy depends"):
+        warehouse.swap("v0003-c", {"a": warehouse.file({"id": ["3"]}), "b": warehouse.file({"person": ["3"]})})
+    assert warehouse.sql("SELECT * FROM mine") == [(2,)]
     warehouse.swap(None, {}, withdrawn=["v0001-a", "v0002-b"])
     assert warehouse.sql("SELECT * FROM a") == warehouse.sql("SELECT * FROM b") == []
     warehouse.swap("v0003-c", warehouse.family(3), withdrawn=["v0001-a", "v0002-b"])
     assert warehouse.sql("SELECT * FROM mine") == [(3,)]
 
 
-def test_a_new_version_changes_nobodys_access(warehouse):
-    reader = f"R %{warehouse.schema}"
-    warehouse.swap("v0001-a", warehouse.family(1))
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+def test_a_table_that_stays_takes_new_columns_and_keys(warehouse, driver, postgres_url, monkeypatch):
+    owner = f"o{warehouse.schema}"  # Row security never holds a superuser.
+    warehouse.sql(f"CREATE ROLE {owner} LOGIN PASSWORD 'x'; CREATE SCHEMA {warehouse.schema} AUTHORIZATION {owner}")
+    url = sa.make_url(postgres_url).set(drivername=f"postgresql+{driver}", username=owner, password="x")
+    monkeypatch.setenv("XGEN_CONNECTION_OUT", url.render_as_string(hide_password=False))
+    first = warehouse.file({"id": [1], "gone": [1], "retyped": [1]}, ("id",))
+    warehouse.swap("v0001-a", warehouse.family(1) | {"a": first, "retired": warehouse.file({"x": [1]})})
     warehouse.sql(
-        f'CREATE ROLE "{reader}"; GRANT SELECT ON a TO "{reader}"; GRANT SELECT (n) ON b TO "{reader}"; '
-        f"ALTER DEFAULT PRIVILEGES IN SCHEMA {warehouse.schema} GRANT SELECT ON TABLES TO PUBLIC"
+        "ALTER TABLE a ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY p ON a USING (id = 2); "
+        "CREATE TABLE heir () INHERITS (b); INSERT INTO heir VALUES (7, 7); CREATE VIEW mine AS SELECT n FROM b"
     )
-    warehouse.swap("v0002-b", warehouse.family(2))
-    asked = (f"has_column_privilege('{reader}', {it}, 'SELECT')" for it in ("'a', 'id'", "'b', 'n'", "'b', 'person'"))
-    assert warehouse.sql(f"SELECT {', '.join(asked)}") == [(True, True, False)]
-    warehouse.sql("ALTER TABLE a ENABLE ROW LEVEL SECURITY")
-    warehouse.swap("v0003-c", warehouse.family(3))
-    assert warehouse.sql("SELECT relrowsecurity, id FROM pg_class, a WHERE oid = 'a'::regclass") == [(True, 3)]
+    second = warehouse.file({"new": [True, False], "id": [2, 3], "retyped": ["x", "y"]}, ("id",))
+    child = warehouse.file({"person": [3]}, (), [ForeignKey(["person"], "a")])
+    warehouse.swap("v0002-b", warehouse.family(2) | {"a": second, "c": child})
+    assert warehouse.tables() == ["a", "b", "c", "heir"]
+    assert warehouse.sql(f"SET ROLE {owner}; CREATE TABLE seen AS TABLE a") is None
+    assert (warehouse.sql("TABLE seen"), warehouse.sql("TABLE heir")) == ([(2, "x", True)], [(7, 7)])
+    for statement in ("INSERT INTO a VALUES (2)", "INSERT INTO b VALUES (9, 1)", "INSERT INTO c VALUES (9)"):
+        with pytest.raises(sa.exc.IntegrityError):
+            warehouse.sql(statement)
+    warehouse.sql("DROP TABLE heir")
+    third = warehouse.file({"id": [None, 4], "code": ["p", "q"]}, ("code",))
+    warehouse.swap("v0003-c", {"a": third, "b": warehouse.file({"person": [9, 9], "n": [1, 1]})})
+    assert warehouse.sql("TABLE a") == [(None, "p"), (4, "q")]
+    with pytest.raises(sa.exc.IntegrityError):
+        warehouse.sql("INSERT INTO a VALUES (5, 'p')")
+
+
+@pytest.mark.parametrize("also", ["SELECT", "CREATE VIEW mine AS TABLE a"])
+def test_a_transaction_from_before_a_load_finds_one_whole_version(warehouse, also):
+    warehouse.swap("v0001-a", warehouse.family(1))
+    warehouse.sql(also)
+    with warehouse.engine.connect().execution_options(isolation_level="REPEATABLE READ") as reader:
+        reader.exec_driver_sql(f"SET search_path = {warehouse.schema}")
+        reader.exec_driver_sql("SELECT 1")
+        warehouse.swap("v0002-b", warehouse.family(2))
+        assert reader.exec_driver_sql("SELECT * FROM a, b").all() == [(2, 2, 1)]
+
+
+def test_a_materialized_view_never_keeps_withdrawn_rows_unnoticed(warehouse):
+    warehouse.swap("v0001-a", warehouse.family(1))
+    warehouse.sql("CREATE VIEW mine AS TABLE a; CREATE MATERIALIZED VIEW kept AS TABLE mine")
+    with pytest.raises(InputError, match="kept would keep the old rows"):
+        warehouse.swap("v0002-b", warehouse.family(2))
+    with pytest.raises(InputError, match="kept still has withdrawn rows"):
+        warehouse.swap(None, {}, withdrawn=["v0001-a"])
+    assert warehouse.sql("TABLE a") == []
+    warehouse.sql("DROP VIEW mine CASCADE")
+    warehouse.swap(None, {}, withdrawn=["v0001-a"])
+    assert warehouse.tables() == []
+
+
+@pytest.mark.parametrize("also", ["SELECT", "CREATE VIEW mine AS SELECT * FROM a, b"])
+def test_grants_last_and_changes_to_default_privileges_apply(warehouse, also):
+    reader, defaults = f"R %{warehouse.schema}", f"ALTER DEFAULT PRIVILEGES IN SCHEMA {warehouse.schema}"
+    versions = (f"v{number:04d}-a" for number in range(1, 9))
+
+    def may_read_after(statement):
+        warehouse.sql(statement)
+        warehouse.swap(next(versions), warehouse.family(1))
+        cells = ("'a', 'id'", "'b', 'n'", "'b', 'person'")
+        return warehouse.sql("SELECT " + ", ".join(f"has_column_privilege('{reader}', {it}, 'SELECT')" for it in cells))
+
+    assert may_read_after(f'CREATE ROLE "{reader}"') == [(False, False, False)]
+    assert may_read_after(f'{also}; GRANT SELECT (n) ON b TO "{reader}"') == [(False, True, False)]
+    assert may_read_after(f"{defaults} GRANT SELECT ON TABLES TO PUBLIC") == [(True, True, True)]
+    assert may_read_after("REVOKE SELECT ON b FROM PUBLIC") == [(True, True, False)]
+    assert may_read_after(f"{defaults} REVOKE SELECT ON TABLES FROM PUBLIC") == [(False, True, False)]
+    # A table from 0.1.0, under a default privilege that has since been revoked.
+    mark = '{"xgen": 1, "release": "people", "table": "a", "version": "v0005-a"}'
+    assert may_read_after(f"GRANT SELECT ON a TO PUBLIC; COMMENT ON TABLE a IS '{mark}'") == [(False, True, False)]

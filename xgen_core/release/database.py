@@ -11,21 +11,21 @@ from uuid import uuid4
 
 import pyarrow.parquet as pq
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql.base import PGDialect
 
 from xgen_core.errors import InputError, Refused
 from xgen_core.release.column_types import as_csv, sql_type
+from xgen_core.release.grants import Grant, carried, grants_on, set_grants
 from xgen_core.release.spec import Database
+from xgen_core.release.statements import listed, quote, run
 from xgen_core.tables.sources.connections import find_engine
 
 MAX_NAME_BYTES = 63
 WAIT_SECONDS = 60
 
-# No statement here has parameters, so a "%" in a name must not be doubled.
-_quote = PGDialect(paramstyle="named").identifier_preparer.quote_identifier  # type: ignore[no-untyped-call]
+_DEPENDED_ON = "a foreign key, a view or a policy depends on a table or a column that must be replaced. Drop it"
 _CAUSES = {
-    "2BP01": "a foreign key or another object depends on a table that must be replaced. Drop it",
-    "0A000": "another table's foreign key refers to a table that must be emptied. Drop that key",
+    "2BP01": _DEPENDED_ON,
+    "0A000": _DEPENDED_ON,
     "42501": "the user may not create tables in this schema, or doesn't own the release's. Grant that",
     "55P03": f"a reader kept a table locked for {WAIT_SECONDS} seconds. Let it finish",
     "53100": "the server's disk is full. Make room",
@@ -34,28 +34,32 @@ _CAUSES = {
     "28": "the login was refused. Check the user and password",
 }
 _RELATIONS = sa.text("""
-    SELECT c.relname AS name, obj_description(c.oid, 'pg_class') AS comment,
+    SELECT c.relname AS name, obj_description(c.oid, 'pg_class') AS comment, c.relforcerowsecurity AS forced,
         c.relrowsecurity OR EXISTS (
             SELECT FROM pg_catalog.pg_depend d
             WHERE (d.classid, d.refclassid, d.refobjid) = ('pg_rewrite'::regclass, 'pg_class'::regclass, c.oid)
         ) AS built_on,
+        (
+            SELECT json_object_agg(attname, format_type(atttypid, atttypmod) ORDER BY attnum)
+            FROM pg_catalog.pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+        ) AS types,
+        k.conname AS key_name,
         ARRAY(
-            SELECT a.attname || ' ' || format_type(a.atttypid, a.atttypmod) FROM pg_catalog.pg_attribute a
-            WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum
-        ) || ARRAY(
-            SELECT k.contype::text || k.conkey::text FROM pg_catalog.pg_constraint k
-            WHERE k.conrelid = c.oid AND k.contype IN ('p', 'f') ORDER BY 1
-        ) AS shape
-    FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = :schema
+            SELECT attname::text FROM pg_catalog.pg_attribute
+            WHERE attrelid = c.oid AND attnum = ANY(k.conkey) ORDER BY array_position(k.conkey, attnum)
+        ) AS key,
+        ARRAY(SELECT conname::text FROM pg_catalog.pg_constraint WHERE conrelid = c.oid AND contype = 'f') AS links
+    FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+        LEFT JOIN pg_catalog.pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p'
+    WHERE n.nspname = :schema
 """)
-# Others' rights on a table, and on each of its columns.
-_GRANTS = sa.text("""
-    SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, privilege_type, attname, is_grantable
-    FROM (
-        SELECT relacl AS acl, NULL AS attname FROM pg_catalog.pg_class WHERE oid = CAST(:table AS regclass)
-        UNION ALL SELECT attacl, attname::text FROM pg_catalog.pg_attribute WHERE attrelid = CAST(:table AS regclass)
-    ) AS lists, aclexplode(acl)
-    WHERE grantee <> (SELECT oid FROM pg_catalog.pg_roles WHERE rolname = current_user)
+_MATERIALIZED_VIEWS = sa.text("""
+    WITH RECURSIVE reached AS (
+        SELECT CAST(:table AS regclass)::oid AS oid
+        UNION SELECT r.ev_class FROM reached, pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON r.oid = d.objid
+        WHERE (d.classid, d.refclassid, d.refobjid) = ('pg_rewrite'::regclass, 'pg_class'::regclass, reached.oid)
+    )
+    SELECT oid::regclass::text FROM reached JOIN pg_catalog.pg_class USING (oid) WHERE relkind = 'm'
 """)
 
 
@@ -70,6 +74,13 @@ class TableFile(NamedTuple):
     foreign_keys: Sequence[ForeignKey] = ()
 
 
+class _Mark(NamedTuple):
+    """What a table's comment says. `defaults` were the default privileges when it was loaded."""
+
+    version: str
+    defaults: set[Grant] | None
+
+
 def swap_tables(
     database: Database,
     release: str,
@@ -82,13 +93,17 @@ def swap_tables(
     _check_names([schema, *tables, *(name for table in tables.values() for name in pq.read_schema(table.path).names)])
     with _transaction(database.connection) as connection:
         connection.execute(sa.text("SELECT pg_advisory_xact_lock(hashtext(:name))"), {"name": f"xgen {schema}"})
-        _run(connection, f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
+        run(connection, f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'")
         found = _relations(connection, schema)
-        ours = {name: held for name, row in found.items() if (held := _version_in(row.comment, release, name))}
+        marks = {name: mark for name, row in found.items() if (mark := _mark_in(row.comment, release, name))}
+        ours = {name: mark.version for name, mark in marks.items()}
         if version is None:
             gone = [name for name in ours if ours[name] in withdrawn]
             if any(found[name].built_on for name in gone):
-                _run(connection, f"TRUNCATE {_listed(gone, schema)}")
+                _empty(connection, schema, gone)
+                if copies := _copies_of(connection, schema, gone):
+                    connection.commit()
+                    raise InputError(f"the materialized view {copies[0]} still has withdrawn rows. Drop it.")
             else:
                 _drop(connection, schema, gone)
             return
@@ -101,74 +116,90 @@ def swap_tables(
             )
         if newer := [it for it in {*ours.values()} - {version, *withdrawn} if _number(it) >= _number(version)]:
             raise Refused(f'the schema "{schema}" holds {newer[0]}, which {version} may not replace. Check the store.')
+        if copies := _copies_of(connection, schema, ours):
+            raise InputError(f"the materialized view {copies[0]} would keep the old rows. Drop it, then run again.")
         if not sa.inspect(connection).has_schema(schema):
-            _run(connection, f"CREATE SCHEMA {_quote(schema)}")
-        # Readers keep the old tables while the new ones fill.
-        drafts = _build(connection, schema, tables)
-        if any(found[name].built_on for name in ours):
-            _refill(connection, schema, ours, drafts)
-        else:
-            for name in ours.keys() & tables.keys():
-                columns = pq.read_schema(tables[name].path).names
-                _copy_grants(connection, _listed([name], schema), _listed([drafts[name]], schema), columns)
-            _drop(connection, schema, ours)
-            for name, draft in drafts.items():
-                _run(connection, f"ALTER TABLE {_listed([draft], schema)} RENAME TO {_quote(name)}")
+            run(connection, f"CREATE SCHEMA {quote(schema)}")
+        defaults = list(_replace(connection, schema, marks, tables))
         for name in tables:
-            mark = json.dumps({"xgen": 1, "release": release, "table": name, "version": version})
+            text = json.dumps({"xgen": 1, "release": release, "table": name, "version": version, "defaults": defaults})
             tag = f"$x{uuid4().hex}$"
-            _run(connection, f"COMMENT ON TABLE {_listed([name], schema)} IS {tag}{mark}{tag}")
+            run(connection, f"COMMENT ON TABLE {listed([name], schema)} IS {tag}{text}{tag}")
 
 
 def _relations(connection: sa.Connection, schema: str) -> dict[str, sa.Row[Any]]:
     return {row.name: row for row in connection.execute(_RELATIONS, {"schema": schema})}
 
 
-def _refill(connection: sa.Connection, schema: str, ours: Collection[str], drafts: Mapping[str, str]) -> None:
-    """A view or row security would not outlive its table, so the tables stay and only their rows change."""
+def _copies_of(connection: sa.Connection, schema: str, names: Collection[str]) -> list[str]:
+    """Materialized views, which would keep a version's rows after its withdrawal."""
+    found = (connection.scalars(_MATERIALIZED_VIEWS, {"table": listed([name], schema)}) for name in names)
+    return sorted({view for views in found for view in views})
+
+
+def _replace(
+    connection: sa.Connection, schema: str, ours: Mapping[str, _Mark], tables: Mapping[str, TableFile]
+) -> set[Grant]:
+    """Returns the default privileges, which are whatever a new table has."""
+    drafts = {name: f"xgen_{uuid4().hex[:16]}" for name in tables}
+    for name, table in tables.items():
+        columns = ", ".join(f"{quote(field.name)} {sql_type(field)}" for field in pq.read_schema(table.path))
+        run(connection, f"CREATE TABLE {listed([drafts[name]], schema)} ({columns})")
+    defaults = grants_on(connection, listed([*drafts.values()][:1], schema))
     found = _relations(connection, schema)
-    if {name: found[name].shape for name in ours} != {name: found[draft].shape for name, draft in drafts.items()}:
-        raise InputError(
-            f'"{next(name for name in ours if found[name].built_on)}" in the schema "{schema}" has a view or row '
-            "security on it, and this version has other tables, columns or keys. Remove that, run again and remake it."
+    # A view or row security would not outlive its table, so such a table stays.
+    staying = [name for name in ours if name in tables and found[name].built_on]
+    fresh = [name for name in tables if name not in staying]
+    targets = {name: listed([drafts[name] if name in fresh else name], schema) for name in tables}
+    for name in fresh:  # Readers keep the old tables meanwhile.
+        _fill(connection, targets[name], tables[name], tables[name].key)
+    if staying:
+        run(connection, f"LOCK TABLE {listed(ours, schema)}")
+        for name in ours:
+            _alter(connection, listed([name], schema), [f"DROP CONSTRAINT {quote(it)}" for it in found[name].links])
+        _empty(connection, schema, staying)
+    for name in staying:
+        old, table = found[name], tables[name]
+        _alter(connection, targets[name], ["NO FORCE ROW LEVEL SECURITY", *_changes(old, found[drafts[name]], table)])
+        _fill(connection, targets[name], table, () if old.key == list(table.key) else table.key)
+    for name, table in tables.items():
+        links = [
+            f"ADD FOREIGN KEY ({listed(it.columns)}) REFERENCES {targets[it.references]}" for it in table.foreign_keys
+        ]
+        _alter(connection, targets[name], links)
+    for name in staying:
+        _alter(connection, targets[name], ["FORCE ROW LEVEL SECURITY"] if found[name].forced else [])
+    for name in ours.keys() & tables.keys():
+        wanted = carried(grants_on(connection, listed([name], schema)), ours[name].defaults, defaults)
+        set_grants(connection, targets[name], wanted, found[drafts[name]].types)
+    _drop(connection, schema, [drafts[name] if name in staying else name for name in ours])
+    for name in fresh:
+        _alter(connection, targets[name], [f"RENAME TO {quote(name)}"])
+    return defaults
+
+
+def _changes(old: sa.Row[Any], new: sa.Row[Any], table: TableFile) -> Iterator[str]:
+    """To an empty table. An unchanged key is kept, because a view that groups by it depends on it."""
+    if old.key and old.key != list(table.key):
+        yield f"DROP CONSTRAINT {quote(old.key_name)}"
+        yield from (f"ALTER COLUMN {quote(name)} DROP NOT NULL" for name in old.key if name in new.types)
+    yield from (f"DROP COLUMN {quote(name)}" for name in old.types if name not in new.types)
+    for name, kind in new.types.items():
+        if name not in old.types:
+            yield f"ADD COLUMN {quote(name)} {kind}"
+        elif kind != old.types[name]:
+            yield f"ALTER COLUMN {quote(name)} TYPE {kind} USING NULL"
+
+
+def _fill(connection: sa.Connection, target: str, table: TableFile, key: Sequence[str]) -> None:
+    with pq.ParquetFile(table.path) as file:
+        # Without FREEZE, a reader whose snapshot is older than this transaction would find the table empty.
+        statement = (
+            f"COPY {target} ({listed(file.schema_arrow.names)}) FROM STDIN (FORMAT csv, ENCODING 'UTF8', FREEZE)"
         )
-    _run(connection, f"TRUNCATE {_listed(ours, schema)}")
-    # In one statement, because foreign keys are checked at its end.
-    inserts = (
-        f"t{number} AS (INSERT INTO {_listed([name], schema)} TABLE {_listed([draft], schema)})"
-        for number, (name, draft) in enumerate(drafts.items())
-    )
-    _run(connection, f"WITH {', '.join(inserts)} SELECT 1")
-    _drop(connection, schema, drafts.values())
-
-
-def _copy_grants(connection: sa.Connection, old: str, new: str, columns: Collection[str]) -> None:
-    """Default privileges are taken off first, or they would give back what was revoked."""
-    for grantee in {row[0] for row in connection.execute(_GRANTS, {"table": new})}:
-        _run(connection, f"REVOKE ALL ON {new} FROM {grantee}")
-    for grantee, privilege, column, onward in connection.execute(_GRANTS, {"table": old}).all():
-        if column is None or column in columns:
-            right = f"{privilege} ({_quote(column)})" if column else privilege
-            _run(connection, f"GRANT {right} ON {new} TO {grantee}{' WITH GRANT OPTION' if onward else ''}")
-
-
-def _build(connection: sa.Connection, schema: str, tables: Mapping[str, TableFile]) -> dict[str, str]:
-    """Returns the name of each table's draft."""
-    names = {name: f"xgen_{uuid4().hex[:16]}" for name in tables}
-    drafts = {name: _listed([draft], schema) for name, draft in names.items()}
-    for name, table in tables.items():
-        with pq.ParquetFile(table.path) as file:
-            columns = ", ".join(f"{_quote(field.name)} {sql_type(field)}" for field in file.schema_arrow)
-            _run(connection, f"CREATE TABLE {drafts[name]} ({columns})")
-            for batch in file.iter_batches():
-                _copy(connection, f"COPY {drafts[name]} FROM STDIN (FORMAT csv, ENCODING 'UTF8')", as_csv(batch))
-        if table.key:
-            _run(connection, f"ALTER TABLE {drafts[name]} ADD PRIMARY KEY ({_listed(table.key)})")
-    for name, table in tables.items():
-        for link in table.foreign_keys:
-            constraint = f"FOREIGN KEY ({_listed(link.columns)}) REFERENCES {drafts[link.references]}"
-            _run(connection, f"ALTER TABLE {drafts[name]} ADD {constraint}")
-    return names
+        for batch in file.iter_batches():
+            _copy(connection, statement, as_csv(batch))
+    _alter(connection, target, [f"ADD PRIMARY KEY ({listed(key)})"] if key else [])
 
 
 def _copy(connection: sa.Connection, statement: str, rows: bytes) -> None:
@@ -181,25 +212,28 @@ def _copy(connection: sa.Connection, statement: str, rows: bytes) -> None:
                 copy.write(rows)
 
 
+def _alter(connection: sa.Connection, target: str, changes: Sequence[str]) -> None:
+    if changes:
+        run(connection, f"ALTER TABLE {target} {', '.join(changes)}")
+
+
+def _empty(connection: sa.Connection, schema: str, names: Collection[str]) -> None:
+    """But not the tables that inherit from them, which are someone else's."""
+    run(connection, "TRUNCATE " + ", ".join(f"ONLY {listed([name], schema)}" for name in names))
+
+
 def _drop(connection: sa.Connection, schema: str, names: Collection[str]) -> None:
     if names:
-        _run(connection, f"DROP TABLE {_listed(names, schema)}")
+        run(connection, f"DROP TABLE {listed(names, schema)}")
 
 
-def _run(connection: sa.Connection, statement: str) -> None:
-    connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
-
-
-def _listed(names: Collection[str], schema: str | None = None) -> str:
-    return ", ".join(f"{_quote(schema)}.{_quote(name)}" if schema else _quote(name) for name in names)
-
-
-def _version_in(comment: str | None, release: str, table: str) -> str | None:
+def _mark_in(comment: str | None, release: str, table: str) -> _Mark | None:
     """The mark names its table, so one that somebody renamed is theirs from then on."""
     with suppress(ValueError, TypeError, KeyError):
         mark = json.loads(comment or "")
-        if (mark["xgen"], mark["release"], mark["table"]) == (1, release, table):
-            return mark["version"] if re.fullmatch(r"v\d+-\w+", mark["version"]) else None
+        is_ours = (mark["xgen"], mark["release"], mark["table"]) == (1, release, table)
+        if is_ours and re.fullmatch(r"v\d+-\w+", mark["version"]):
+            return _Mark(mark["version"], {Grant(*it) for it in mark["defaults"]} if "defaults" in mark else None)
     return None
 
 
