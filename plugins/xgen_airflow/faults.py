@@ -2,13 +2,17 @@
 
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
 from airflow.sdk.exceptions import AirflowFailException
+from sqlalchemy import Engine, event
+from sqlalchemy.engine import ExceptionContext
 
 from xgen_core.cli.main import describe_fault
 from xgen_core.errors import InputError, Refused, XgenError
+from xgen_core.release.s3 import S3Error
 
 T = TypeVar("T")
 
@@ -17,7 +21,7 @@ log = logging.getLogger("airflow.task")
 
 
 class TaskFault(Exception):
-    """An unexpected failure, without its message. Airflow retries the task."""
+    """An outage, or an unexpected failure without its message. Airflow retries the task."""
 
 
 def discreetly(work: Callable[[], T]) -> T:
@@ -25,11 +29,13 @@ def discreetly(work: Callable[[], T]) -> T:
     failure: Exception
     disabled = logging.root.manager.disable
     logging.disable()
+    outages: list[str] = []
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), _noting_database_outages(outages):
             return work()
     except (InputError, Refused) as error:
-        failure = AirflowFailException(str(error))
+        may_pass = outages or (isinstance(error, S3Error) and error.is_outage)
+        failure = (TaskFault if may_pass else AirflowFailException)(str(error))
     except Exception as error:
         failure = TaskFault(_safe_description(error))
     finally:
@@ -43,6 +49,21 @@ def fail(message: str) -> NoReturn:
     """Fail the task with no retry."""
     log.error("%s", message)
     raise AirflowFailException(message)
+
+
+@contextmanager
+def _noting_database_outages(outages: list[str]) -> Iterator[None]:
+    """To a command these are bad input, and its error keeps nothing of the driver's, which may quote a password."""
+
+    def note(context: ExceptionContext) -> None:
+        if context.is_disconnect or context.connection is None:
+            outages.append(context.dialect.name)
+
+    event.listen(Engine, "handle_error", note)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "handle_error", note)
 
 
 def _safe_description(error: Exception) -> str:

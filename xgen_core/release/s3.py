@@ -18,6 +18,7 @@ from xgen_core.release.files import private_file
 
 _MISSING = ("NoSuchKey", "404")
 _CHANGED = ("PreconditionFailed", *_MISSING)
+_OUTAGE = re.compile(r"Connection|Timeout|Streaming|IncompleteRead|SlowDown|Unavailable|InternalError|^5\d\d$")
 _CONFLICT_PAUSES = (0.1, 0.3, 1.0, 3.0)
 
 
@@ -29,6 +30,7 @@ class Listed(NamedTuple):
 class S3Error(InputError):
     def __init__(self, url: "S3Url", code: str) -> None:
         self.code = code
+        self.is_outage = bool(_OUTAGE.search(code))
         fix = "Check the bucket, the AWS_* variables and the network"
         if code in ("AccessDenied", "403"):
             fix = "Allow s3:GetObject, s3:PutObject and s3:DeleteObject there, and s3:ListBucket on the bucket"
