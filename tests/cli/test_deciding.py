@@ -47,6 +47,7 @@ def test_with_several_waiting_a_digest_is_needed(waiting):
     xgen("reject", waiting, xgen("show", waiting, "--json").json["digest"])
     assert states(waiting) == ["rejected", "awaiting_approval"]
     assert "several" in xgen("reject", waiting, expect=2).err
+    assert "was rejected" in xgen("approve", waiting, expect=3).text
     xgen("reject", waiting, older[:12])
     assert states(waiting) == ["rejected", "rejected"]
 

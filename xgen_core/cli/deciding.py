@@ -58,7 +58,9 @@ def _decide(spec_path: Path, digest: str | None, *, approve: bool, reason: str) 
 
     spec = load_spec(spec_path)
     with synced(spec):
-        if digest is None and any(entry.state in WAITING for entry in history(spec)[1:]):
+        waits = [entry.state in WAITING for entry in history(spec)]
+        # A rejection is taken in any state, so it could hit the newest candidate when the one waiting was meant.
+        if digest is None and (sum(waits) > 1 if approve else any(waits[1:])):
             raise InputError(f"{spec.path.name}: several candidates could be meant. Give a digest from `xgen list`.")
         candidate = find_candidate(spec, digest)
         decide(spec, candidate.digest, approve=approve, by=local_user(), via="cli", reason=reason)
