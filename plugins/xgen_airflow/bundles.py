@@ -19,5 +19,5 @@ def require_lasting_places(spec: Spec) -> None:
         if isinstance(place, Path) and place.is_relative_to(copies):
             raise InputError(
                 f"{setting}: {place} lies in Airflow's copy of the DAG bundle, which doesn't last. "
-                "Set it to an absolute path elsewhere, or to an S3 address."
+                "Set it to an absolute path elsewhere, or to an S3 address, and move there what it holds."
             )
