@@ -18,7 +18,7 @@ from benchmarks.measuring import measured, show
 from benchmarks.tables import Table, kept_out_tables, paper_tables
 from xgen_core import XGenBoostAR
 
-TABLES = ["adult", "bank", "nmes", "CPS1988", "credit_data", "diamonds"]
+TABLES = ["nmes", "credit_data", "adult", "CPS1988"]
 SCORES = ("detection", "dcr", "membership", "shape", "trend", "efficacy")
 
 
@@ -46,7 +46,9 @@ def check(made: str, target: str, folder: Path) -> dict[str, object]:
         raise SystemExit(done.stderr)
     checks = json.loads(done.stdout)["checks"]
     failed = ", ".join(it["name"] for it in checks if it["gated"] and not it["passed"])
-    return {it["name"]: it["value"] for it in checks if it["name"] in SCORES} | {"blocked by": failed}
+    telling = next(", ".join(it["columns"]) for it in checks if it["name"] == "detection")
+    scores = {it["name"]: it["value"] for it in checks if it["name"] in SCORES}
+    return scores | {"blocked by": failed, "detected by": telling}
 
 
 def race(table: Table, python: str) -> dict[tuple[str, str], dict[str, object]]:
@@ -72,7 +74,7 @@ def main() -> None:
         rows |= race(known[name], given.python)
         results = pd.DataFrame.from_dict(rows, orient="index")
         show(name, results.tail(2))
-    show("Means", results.drop(columns="blocked by").groupby(level=0).mean())
+    show("Means", results.groupby(level=0).mean(numeric_only=True))
     ours, theirs = results.loc["xgen"], results.loc["mostly"]
     ratios = {figure: times_faster(ours[figure], theirs[figure]) for figure in ("fit s", "fit CPU s", "sample s")}
     show("Times faster, geometric mean", pd.Series(ratios))

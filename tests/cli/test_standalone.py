@@ -102,8 +102,8 @@ def test_the_decimal_mark_that_an_error_asks_for_can_be_given(tmp_path):
 
 
 def test_a_declared_number_proves_a_header_that_looks_like_a_row(tmp_path):
-    frame = pd.DataFrame({"Week": range(300), "10": [row % 31 for row in range(300)], "20": [7, 20, 3] * 100})
+    frame = pd.DataFrame({"5": range(300), "10": [7, 10, 3] * 100, "20": [20, 1] * 150})
     frame.to_csv(source := tmp_path / "weeks.csv", index=False)
-    assert "header seems to be missing" in xgen("synth", source, "-o", tmp_path / "out.csv", expect=2).err
-    xgen("synth", source, "-o", tmp_path / "out.parquet", "--column", "Week=integer")
-    assert list(pd.read_parquet(tmp_path / "out.parquet")) == ["Week", "10", "20"]
+    assert "declare a column by its name" in xgen("synth", source, "-o", tmp_path / "out.csv", expect=2).err
+    xgen("synth", source, "-o", tmp_path / "out.parquet", "--column", "5=integer")
+    assert list(pd.read_parquet(tmp_path / "out.parquet")) == ["5", "10", "20"]

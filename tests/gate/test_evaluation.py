@@ -127,3 +127,18 @@ def test_a_limit_of_none_only_reports_real_keys_and_is_shown_as_weaker():
     assert evaluation.passed
     assert evaluation["real_keys"].low > 0.0025
     assert evaluation.limits.weaker_than_default()[0] == "gate.real_keys: no limit (the default is at most 0.0025)"
+
+
+def visits(seed, column, people):
+    return table(seed).assign(**{column: np.random.default_rng(seed).permutation(np.resize(people, 600))})
+
+
+def test_a_table_of_repeating_patients_that_was_split_by_row_is_refused():
+    with pytest.raises(InputError, match='subjects in "patient_id" are also in train'):
+        evaluate(*(visits(seed, "patient_id", np.arange(200)) for seed in range(3)))
+
+
+@pytest.mark.parametrize(("column", "people"), [("patient_id", 600), ("doctor_id", 150)])
+def test_ids_that_restart_or_name_someone_else_do_not_join_the_sides(column, people):
+    evaluation = evaluate(*(visits(seed, column, np.arange(people) + 1000) for seed in range(3)))
+    assert evaluation["holdout"].value == 600

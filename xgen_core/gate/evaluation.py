@@ -19,9 +19,10 @@ from xgen_core.gate.verdict import Check, Verdict
 from xgen_core.metrics.overlap import repeats_train, shadows_train
 from xgen_core.settings import validated
 from xgen_core.tables.encoded import Encoded, hash_rows
+from xgen_core.tables.identifiers.column_names import ColumnName
 from xgen_core.tables.options import MIN_COUNT, TableOptions
 from xgen_core.tables.preparation import Preparation
-from xgen_core.tables.schema import infer_schema
+from xgen_core.tables.schema import Schema, columns_by_name, infer_schema
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,7 @@ def evaluate(
     real = pd.concat([train, holdout[train.columns]], ignore_index=True)
     schema = infer_schema(real, options)
     require_modelled(tuple(groups), schema)
-    if subject is not None and holdout[subject].dropna().isin(train[subject]).any():
-        raise InputError(f'holdout: some subjects in "{subject}" are also in train. Split the table by subject.')
+    schema = _with_subjects_apart(schema, real, len(train), declared=subject is not None)
     train, holdout = real.iloc[: len(train)], real.iloc[len(train) :].reset_index(drop=True)
     preparation = Preparation.fit(train, schema)
     evidence = Unprotected(
@@ -105,6 +105,21 @@ def evaluate(
     _require_variety(evidence.train)
     _require_apart(Preparation.fit(real, schema).encode(real), len(train), random_state)
     return Evaluation(run_checks((*CHECKS, *CELL_CHECKS), evidence, bounds), evidence, bounds)
+
+
+def _with_subjects_apart(schema: Schema, real: pd.DataFrame, train_rows: int, *, declared: bool) -> Schema:
+    """A person on both sides spoils the control. A guessed subject that may be a namesake, a doctor or a row number
+    that restarts in each file is dropped instead."""
+    if schema.subject is None:
+        return schema
+    values = columns_by_name(real)[schema.subject]
+    trained, held = values.iloc[:train_rows].dropna(), values.iloc[train_rows:].dropna()
+    if not held.isin(trained).any():
+        return schema
+    is_key = any(column.name == schema.subject and column.kind == "id" for column in schema.columns)
+    if declared or (is_key and ColumnName.of(schema.subject).is_subject and not trained.is_unique):
+        raise InputError(f'holdout: some subjects in "{schema.subject}" are also in train. Split the table by subject.')
+    return schema.model_copy(update={"subject": None})
 
 
 def _require_variety(train: Encoded) -> None:
