@@ -14,7 +14,7 @@ from xgen_core.tables.atomic import atomic_file
 from xgen_core.tables.preparation import Preparation
 
 FORMAT = "xgen-model"
-VERSION = 1
+VERSION = 2
 
 
 class SavedModel(NamedTuple):
