@@ -276,6 +276,20 @@ def test_parts_of_a_date_agree_with_it_and_with_the_calendar():
     assert pd.to_datetime(parts, errors="coerce").notna().all()
 
 
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Sydney"])
+def test_local_parts_agree_with_a_timestamp_in_utc(zone):
+    rng = np.random.default_rng(0)
+    hours = pd.to_timedelta(24 * rng.integers(0, 365, 2000) + rng.integers(5, 24, 2000), unit="h")
+    local = pd.Series(pd.Timestamp("2013-01-01") + hours).dt.tz_localize(zone)
+    parts = ["month", "day", "hour"]
+    real = pd.DataFrame({part: getattr(local.dt, part) for part in parts}).assign(left=local.dt.tz_convert("UTC"))
+    made = XGenBoostAR(random_state=0).fit(real).sample(3000)
+    assert all((made[part] == getattr(made["left"].dt.tz_convert(zone).dt, part)).all() for part in parts)
+    assert made["hour"].mean() == pytest.approx(14, abs=0.5)
+    with pytest.raises(InputError, match='no time zone "Mars/Olympus"'):
+        XGenBoostAR().fit(real, rules=['hour(left, "Mars/Olympus") > 4'])
+
+
 @pytest.mark.parametrize("rule", ['ward != "Eyes"', '"Eyes" != ward', '(ward, n) not in [("Eyes", 1), ("skin", 9)]'])
 def test_a_rule_about_an_uncommon_label_gets_one_note_whether_it_is_rare_or_absent(rule):
     def notes(last):

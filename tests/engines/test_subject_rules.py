@@ -82,6 +82,21 @@ def test_conditions_and_shares_stay_exact(model):
     assert made["ward"].value_counts().tolist() == [300, 300]
 
 
+def test_imputation_gives_a_subject_one_value_of_a_constant(model):
+    real = visits().sample(frac=1, random_state=0).set_axis([0] * len(visits()))
+    gapped = real.assign(sex=real["sex"].where(real["visit"] == 2), zip=real["zip"].where(real["patient_id"] % 3 > 0))
+    filled = model.impute(gapped)
+    assert_coherent(filled)
+    assert filled.dtypes.equals(gapped.dtypes)
+    assert filled[["sex", "zip"]].notna().all(axis=None)
+    known = real.groupby("patient_id")["visit"].transform("max") > 1
+    assert (filled["sex"] == real["sex"])[known].all()
+    assert (filled["sex"] == real["sex"])[~known].mean() > 0.8
+    assert filled["zip"][gapped["zip"].isna()].nunique() > 20
+    nobodys = model.impute(gapped.assign(patient_id=np.nan))
+    assert (nobodys["sex"] == real["sex"]).mean() > 0.8
+
+
 def test_a_constant_can_be_turned_off_or_declared():
     real = visits(200)[["patient_id", "sex", "ward"]]
     free = XGenBoostAR().fit(real, subject="patient_id", mined_rules={"sex fixed by patient_id": False}).sample(500)

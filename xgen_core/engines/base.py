@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydantic import Field
 from sklearn.base import BaseEstimator
 from threadpoolctl import ThreadpoolController
 
-from xgen_core.engines.imputation import fill_gaps, merged, require_readable
+from xgen_core.engines.imputation import fill_gaps, merged, require_readable, with_constants_filled
 from xgen_core.engines.model_file import write_model
 from xgen_core.engines.noise import Keys, row_keys
 from xgen_core.engines.obeying.construction import Construction, Whole
@@ -219,12 +220,15 @@ class Engine(BaseEstimator):  # type: ignore[misc]
         self._require_fitted()
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"impute: the table is a {type(frame).__name__}. Pass a pandas DataFrame.")
-        preparation, filled = self.preparation_, frame.copy()
+        require_readable(self.preparation_, frame)
+        key, subjects_key = _keys(self.random_state if random_state is None else random_state, "impute")
+        return self._fill(key, with_constants_filled(self.preparation_, frame, partial(self._fill, subjects_key)))
+
+    def _fill(self, key: np.uint64, frame: pd.DataFrame) -> pd.DataFrame:
+        preparation, filled, keys = self.preparation_, frame.copy(), row_keys(key, 0, len(frame))
         gaps, features = preparation.gaps(frame), self.construction_.features(preparation)
-        require_readable(preparation, frame)
         if not gaps.any():
             return filled
-        keys = row_keys(_keys(self.random_state if random_state is None else random_state, "impute")[0], 0, len(frame))
 
         def complete(values: Floats, hidden: Mask, keys: Keys) -> Floats:
             return self._in_blocks(

@@ -13,6 +13,7 @@ from xgen_core.engines.obeying.equations import Assignment
 from xgen_core.engines.obeying.gaps import Gap
 from xgen_core.errors import InputError
 from xgen_core.tables.encoded import Encoded, Floats
+from xgen_core.tables.kinds.identifiers import Identifier
 from xgen_core.tables.kinds.measured import Measured
 from xgen_core.tables.kinds.storage import ARROW_FAILURES, cells_of
 from xgen_core.tables.preparation import Preparation
@@ -29,11 +30,33 @@ def require_readable(preparation: Preparation, frame: pd.DataFrame) -> None:
     given = columns_by_name(frame)
     for column in preparation.columns:
         name = column.source.name
-        if isinstance(column, Measured) and (rows := column.unreadable(cells_of(given[name]))).any():
+        if isinstance(column, Measured) and name in given and (rows := column.unreadable(cells_of(given[name]))).any():
             raise InputError(
                 f'impute: column "{name}", row {rows.argmax() + 1}: the cell can\'t be read as the kind '
                 f"{column.source.kind}. Correct it, or make it null to have it filled."
             )
+
+
+def with_constants_filled(
+    preparation: Preparation, frame: pd.DataFrame, fill: Callable[[pd.DataFrame], pd.DataFrame]
+) -> pd.DataFrame:
+    """A gap in what a subject's rows share takes the value in another of their rows, or else one draw for them all."""
+    given, book, filled = columns_by_name(frame), preparation.rulebook, frame.copy()
+    shared = {name for name in book.constants if not isinstance(preparation.locate(name, "rules")[0], Identifier)}
+    labels = [label for label, column in frame.items() if str(label) in shared and column.hasnans]
+    if not labels or book.group[0] not in given:
+        return filled
+    rows, codes = np.arange(len(frame)), pd.factorize(given[book.group[0]])[0]
+    _, first, subjects = np.unique(np.where(codes < 0, -1 - rows, codes), return_index=True, return_inverse=True)
+    for label in labels:
+        known, donors = frame[label].notna().to_numpy(), first.copy()
+        donors[subjects[known]] = rows[known]
+        filled[label] = frame[label].take(np.where(known, rows, donors[subjects])).set_axis(frame.index)
+    if (wanting := filled[labels].isna().any(axis=1).to_numpy()[first]).any():
+        drawn = fill(filled.take(first[wanting])).take(np.cumsum(wanting)[subjects] - 1)
+        for label in (label for label in labels if filled[label].hasnans):
+            filled[label] = merged(filled[label], drawn[label])
+    return filled
 
 
 def fill_gaps(

@@ -17,7 +17,7 @@ from xgen_core.tables.kinds.measured import Measured
 from xgen_core.tables.kinds.time_text import DAY
 from xgen_core.tables.protection import Mask
 from xgen_core.tables.rules.language import COMPARISONS, DATE_PARTS, UNITS, Node
-from xgen_core.tables.rules.terms import UNKNOWN, Term, Type, on_the_wall, quantity_in
+from xgen_core.tables.rules.terms import UNKNOWN, Term, Type, in_zone, on_the_wall, quantity_in
 
 _NOISE = 1e-14
 _RESULTS: dict[tuple[str, Type, Type], Type] = {
@@ -102,6 +102,10 @@ def value_of(node: Node, terms: Mapping[str, Term]) -> Term:
         return Term(
             "truth", np.where(np.isnan(values[0].values) if values[0].null is None else values[0].null, 1.0, 0.0)
         )
+    if operation in DATE_PARTS and node.value:
+        if values[0].type != "instant":
+            raise InputError(f"a {_noun(values[0])} has no time zone. Leave the zone out.")
+        values = [Term("instant", in_zone(node.value, values[0].values))]
     return _compute(operation, values)
 
 

@@ -27,7 +27,7 @@ _SPELLINGS = {"=": "==", "<>": "!="}
 
 
 class Node(NamedTuple):
-    """A `column` has its name as `value`, and a `constant` its value. Any other operation has `parts`."""
+    """A `column` has its name as `value`, a `constant` its value, and a date's part its zone. Others have `parts`."""
 
     operation: str
     parts: tuple["Node", ...] = ()
@@ -161,7 +161,10 @@ class _Parser:
         if name not in FUNCTIONS:
             raise InputError(f"there is no function {name}. {suggest(name, FUNCTIONS)}")
         self._at += 2
-        if len(parts := self._list(self._sum, ")")) != FUNCTIONS[name]:
+        parts = self._list(self._sum, ")")
+        if name in DATE_PARTS and [(it.operation, type(it.value)) for it in parts[1:]] == [("constant", str)]:
+            return Node(name, parts[:1], parts[1].value)
+        if len(parts) != FUNCTIONS[name]:
             raise InputError(f"{name}() takes {FUNCTIONS[name]} arguments, not {len(parts)}. Correct it.")
         return Node(name, parts)
 

@@ -50,15 +50,26 @@ def per_unit(column: Column) -> int:
 
 def on_the_wall(column: Column | None, seconds: Floats) -> Floats:
     """Rules count a zoned timestamp in UTC, so that an hour is always an hour. Its column counts by the wall clock."""
-    return _rezoned(column, seconds, lambda whole, zone: pc.local_timestamp(whole.cast(pa.timestamp("s", zone))))
+    return in_zone(_zone_of(column), seconds)
+
+
+def in_zone(zone: str | None, seconds: Floats) -> Floats:
+    try:
+        return _rezoned(zone, seconds, lambda whole, zone: pc.local_timestamp(whole.cast(pa.timestamp("s", zone))))
+    except pa.ArrowInvalid:
+        raise InputError(f'there is no time zone "{zone}". Name one such as "Europe/Paris".') from None
 
 
 def in_utc(column: Column | None, seconds: Floats) -> Floats:
-    return _rezoned(column, seconds, partial(pc.assume_timezone, ambiguous="earliest", nonexistent="latest"))
+    return _rezoned(_zone_of(column), seconds, partial(pc.assume_timezone, ambiguous="earliest", nonexistent="latest"))
 
 
-def _rezoned(column: Column | None, seconds: Floats, move: Callable[[pa.Array, str], pa.Array]) -> Floats:
-    if not (zone := column and getattr(column.source.storage.type, "tz", None)):
+def _zone_of(column: Column | None) -> str | None:
+    return getattr(column.source.storage.type, "tz", None) if column else None
+
+
+def _rezoned(zone: str | None, seconds: Floats, move: Callable[[pa.Array, str], pa.Array]) -> Floats:
+    if not zone:
         return seconds
     whole = np.floor(np.nan_to_num(seconds)).clip(-1e11, 1e11).astype(np.int64)
     return np.asarray(seconds + (move(pa.array(whole, pa.timestamp("s")), zone).cast(pa.int64()).to_numpy() - whole))

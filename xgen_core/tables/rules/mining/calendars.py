@@ -1,15 +1,23 @@
 """Finds columns that hold a part of a date, so that they agree with it, and with the calendar."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
+from zoneinfo import available_timezones
 
 import numpy as np
 
+from xgen_core.errors import InputError
+from xgen_core.tables.encoded import Floats
 from xgen_core.tables.kinds.codes import name_words
 from xgen_core.tables.rules.evaluation import value_of
-from xgen_core.tables.rules.language import DATE_PARTS, parse, quoted
+from xgen_core.tables.rules.language import DATE_PARTS, parse, quoted, spelt
 from xgen_core.tables.rules.mining.survey import Survey
+from xgen_core.tables.rules.terms import in_zone
 
 _MOST_DATES = 20
+# A local hour is this few distances from UTC's, and a local month or day is UTC's in at least this share of rows.
+_MOST_OFFSETS, _LEAST_AGREEMENT = 3, 0.4
 
 
 def mine_date_parts(survey: Survey) -> list[str]:
@@ -17,19 +25,57 @@ def mine_date_parts(survey: Survey) -> list[str]:
     dates = [name for name in survey.measured if survey.sample[name].type == "instant"][:_MOST_DATES]
     numbers = [name for name in survey.measured if survey.sample[name].type == "number"]
     found: dict[str, str] = {}
-    for date, part in product(dates, DATE_PARTS):
-        call = f"{part}({quoted(date)})"
-        values = value_of(parse(call), survey.sample).values
-        for name, (shift, spelling) in product(numbers, {0: "", 1: " - 1"}.items()):
-            miss, rule = values - shift - survey.sample[name].values, f"{quoted(name)} == {call}{spelling}"
-            if (
-                name not in found
-                and not (np.abs(miss) > 0).any()
-                and survey.witnessed(miss == 0)
-                and survey.holds(rule)
-            ):
-                found[name] = rule
+    for date in dates:
+        left = [name for name in numbers if name not in found]
+        found |= {name: rule for name, rule in _seeming(survey, left, date).items() if survey.holds(rule)}
+    for date in dates:
+        column = survey.sample[date].column
+        if column and column.source.kind == "timestamp":
+            found |= _local_parts(survey, [name for name in numbers if name not in found], date)
     return list(found.values())
+
+
+def _local_parts(survey: Survey, names: list[str], date: str) -> dict[str, str]:
+    """A timestamp is often kept in UTC, beside the local day and hour. The zone that explains most columns wins."""
+    parts = {part: value_of(parse(f"{part}({quoted(date)})"), survey.sample).values for part in DATE_PARTS}
+    names = [name for name in names if any(_is_near(survey.sample[name].values, *it) for it in parts.items())]
+    seeming = [_seeming(survey, names, date, zone) for zone in _zones(survey.sample[date].values)] if names else []
+    best: dict[str, str] = {}
+    for rules in sorted(seeming, key=len, reverse=True):
+        if len(rules) > len(best):
+            best = max(best, {name: rule for name, rule in rules.items() if survey.holds(rule)}, key=len)
+    return best
+
+
+def _is_near(values: Floats, part: str, own: Floats) -> bool:
+    miss = (own - values)[~np.isnan(own - values)]
+    if part == "hour":
+        return 0 < len(np.unique(miss % 24)) <= _MOST_OFFSETS
+    return bool(len(miss) and max(np.mean(miss == 0), np.mean(miss == 1)) >= _LEAST_AGREEMENT)
+
+
+def _zones(seconds: Floats) -> Iterator[str]:
+    """One for each way in which clocks show these moments."""
+    seen = set()
+    for zone in sorted(zone for zone in available_timezones() if "/" in zone):
+        # Python may know a zone that Arrow doesn't.
+        with suppress(InputError):
+            if (shown := in_zone(zone, seconds).tobytes()) not in seen:
+                seen.add(shown)
+                yield zone
+
+
+def _seeming(survey: Survey, names: list[str], date: str, zone: str = "") -> dict[str, str]:
+    """For each column that is a part of the date in the sample, the rule that says so."""
+    found: dict[str, str] = {}
+    for part in DATE_PARTS:
+        call = f"{part}({quoted(date)}, {spelt(zone)})" if zone else f"{part}({quoted(date)})"
+        values = value_of(parse(call), survey.sample).values
+        for name, (shift, spelling) in product(names, {0: "", 1: " - 1"}.items()):
+            miss = values - shift - survey.sample[name].values
+            if name not in found and not (np.abs(miss) > 0).any() and survey.witnessed(miss == 0):
+                found[name] = f"{quoted(name)} == {call}{spelling}"
+    return found
 
 
 def mine_month_lengths(survey: Survey) -> list[str]:
