@@ -68,6 +68,7 @@ class SubjectRows:
             in_vain = in_vain + len(subjects) if left.sum() == wanted else 0
             if in_vain >= _FAIR_TRIAL:
                 raise InputError(f"rules: `{'`, `'.join(rules)}`: too rare, as its values ran out. Ask for fewer rows.")
+            uniques.close_groups()
             yield first, values, kept
             first += len(subjects)
 

@@ -43,6 +43,11 @@ class Uniques:
                 granted[row] = True
         return granted
 
+    def close_groups(self) -> None:
+        """No row of the groups so far is still to come, so memory needn't grow for them."""
+        if all(grouped for _, grouped in self._lists):
+            self._taken.clear()
+
     def release(self, values: Floats, groups: Integers) -> None:
         for marks in self._marks(values, groups) if self else ():
             self._taken.difference_update(marks)

@@ -16,8 +16,7 @@ from xgen_core.tables.rules.mining.survey import Survey
 from xgen_core.tables.rules.terms import in_zone
 
 _MOST_DATES = 20
-# A local hour is this few distances from UTC's, and a local month or day is UTC's in at least this share of rows.
-_MOST_OFFSETS, _LEAST_AGREEMENT = 3, 0.4
+_CYCLES, _MOST_OFFSETS = {"hour": 24, "minute": 60}, 3
 
 
 def mine_date_parts(survey: Survey) -> list[str]:
@@ -37,8 +36,12 @@ def mine_date_parts(survey: Survey) -> list[str]:
 
 def _local_parts(survey: Survey, names: list[str], date: str) -> dict[str, str]:
     """A timestamp is often kept in UTC, beside the local day and hour. The zone that explains most columns wins."""
-    parts = {part: value_of(parse(f"{part}({quoted(date)})"), survey.sample).values for part in DATE_PARTS}
-    names = [name for name in names if any(_is_near(survey.sample[name].values, *it) for it in parts.items())]
+    moments = [f"{quoted(date)} + hours({hours})" for hours in (0, -12, 14)]
+    parts = {
+        part: np.array([value_of(parse(f"{part}({moment})"), survey.sample).values for moment in moments])
+        for part in DATE_PARTS
+    }
+    names = [name for name in names if any(_may_be_local(survey.sample[name].values, *it) for it in parts.items())]
     seeming = [_seeming(survey, names, date, zone) for zone in _zones(survey.sample[date].values)] if names else []
     best: dict[str, str] = {}
     for rules in sorted(seeming, key=len, reverse=True):
@@ -47,11 +50,13 @@ def _local_parts(survey: Survey, names: list[str], date: str) -> dict[str, str]:
     return best
 
 
-def _is_near(values: Floats, part: str, own: Floats) -> bool:
-    miss = (own - values)[~np.isnan(own - values)]
-    if part == "hour":
-        return 0 < len(np.unique(miss % 24)) <= _MOST_OFFSETS
-    return bool(len(miss) and max(np.mean(miss == 0), np.mean(miss == 1)) >= _LEAST_AGREEMENT)
+def _may_be_local(values: Floats, part: str, shown: Floats) -> bool:
+    """Trying every zone takes a second. `shown` has the part in UTC, and in the zones furthest from it."""
+    known = ~np.isnan(shown[0] - values)
+    miss = shown[:, known] - values[known]
+    if part in _CYCLES:
+        return len(np.unique(miss[0] % _CYCLES[part])) <= _MOST_OFFSETS < len(np.unique(values[known]))
+    return bool(known.any()) and any((miss == shift).any(axis=0).all() for shift in (0, 1))
 
 
 def _zones(seconds: Floats) -> Iterator[str]:
