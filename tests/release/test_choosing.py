@@ -82,3 +82,13 @@ def test_a_large_table_of_repeating_subjects_is_fitted_once(monkeypatch):
     choose(frame)
     assert len(fits) == 1
     assert fits[0] >= 0.93 * len(frame)
+
+
+def test_capacity_steps_down_for_exact_copies_that_dcr_misses(monkeypatch):
+    monkeypatch.setattr(choosing, "CAPACITIES", (100, 0.05))
+    monkeypatch.setattr(choosing, "_gate_like_dcr", lambda *given: 1.0)
+    frame = pd.DataFrame(np.random.default_rng(0).integers(12, size=(3000, 4)), columns=list("wxyz"))
+    frame = frame.cumsum(axis=1)
+    model, choice = choose(frame)
+    assert choice.trials[0].copies > 0.01
+    assert model.get_params()["capacity"] == 0.05

@@ -131,3 +131,14 @@ def test_a_line_chart_takes_named_places_and_single_points():
     assert plot.x_ticks == [(drawing.LEFT, "v1"), (drawing.RIGHT, "v2")]
     assert plot.lines == [("a", [(drawing.LEFT, drawing.BOTTOM), (drawing.RIGHT, drawing.TOP)])]
     assert drawing.plot([Line("a", [(0, 0)])]).lines == [("a", [(drawing.LEFT, drawing.BOTTOM)])]
+
+
+def test_charts_keep_the_source_s_order_when_a_subject_s_constants_are_drawn_first():
+    frame = people(0).assign(
+        patient_id=np.arange(1000) // 4, sex=np.random.default_rng(0).choice(["F", "M"], 250).repeat(4)
+    )
+    preparation = Preparation.fit(frame, infer_schema(frame))
+    assert preparation.features[0].column == "sex"
+    rows = preparation.encode(frame)
+    evidence = Evidence(table="t", preparation=preparation, train=rows, holdout=rows, frame=frame, seed=0)
+    assert [chart.title for chart in summarise(evidence, BLOCKED).columns] == [*people(0), "sex"]

@@ -66,10 +66,10 @@ def _stand_out(leads: Floats, natural: Floats, chance: float) -> Flags:
     return above
 
 
-def exact_copies(population: Population, synthetic: Encoded) -> Estimate:
+def exact_copies(population: Population, synthetic: Encoded, error: float = ERROR) -> Estimate:
     exact, holders = _reappearing(population.rows, synthetic)
     hits = exact & (holders < MIN_COUNT)
-    return _explained(excess(hits, population.members, population.rows.subjects, ERROR), population, hits)
+    return _explained(excess(hits, population.members, population.rows.subjects, error), population, hits)
 
 
 def near_copies(population: Population, copies: Copies) -> Estimate:

@@ -13,14 +13,15 @@ from xgen_core.engines.obeying.construction import Whole
 from xgen_core.errors import InputError
 from xgen_core.gate.limits import Limits
 from xgen_core.metrics.collapse import variety
+from xgen_core.metrics.copies import exact_copies, of_smaller_table
 from xgen_core.metrics.dcr import dcr
 from xgen_core.metrics.detection import detection
-from xgen_core.metrics.rows import subject_numbers
+from xgen_core.metrics.rows import Population, subject_numbers
 from xgen_core.release.files import Record
 from xgen_core.release.holdout import HOLDOUT_SHARE
 from xgen_core.release.spec import Engine as EngineSpec
 from xgen_core.settings import validated
-from xgen_core.tables.encoded import Encoded
+from xgen_core.tables.encoded import Encoded, hash_rows
 from xgen_core.tables.preparation import Preparation
 
 CAPACITIES = (1.0, 0.4, 0.15, 0.05)
@@ -31,10 +32,13 @@ VALIDATION_ROWS = 5_000
 SPARE_SHARE = 0.07
 # A large table sets aside a little under that, since subjects have uneven numbers of rows.
 SPARE_SUBJECTS, FEWEST_SPARE_SUBJECTS = 0.063, 1_000
-SAMPLED_ROWS = 3_000
+SAMPLED_ROWS, MOST_SAMPLED_ROWS = 3_000, 50_000
 DIFFUSION_ROWS, DIFFUSION_OUTPUTS = 20_000, 20
 # Room for the gate's own sampling error, which is wider on a small table.
 DCR_MARGIN, SMALL_DCR_MARGIN, DETECTION_MARGIN = 0.03, 0.05, 0.05
+# Copies count against a trial on less evidence than the gate needs, and at half its limit. A hundredth of the rows
+# weighs as much as a tenth of DCR.
+COPIES_ERROR, COPIES_WEIGHT = 0.2, 10
 # Diffusion is far slower, so it isn't tried to win back only this much of a margin.
 NEAR_MISS = 0.025
 VARIETY_MARGIN, FEWER_REPEATS = 0.08, 0.1
@@ -45,6 +49,7 @@ class Trial(Record):
     capacity: float
     dcr: float
     detection: float
+    copies: float
 
 
 class Choice(Record):
@@ -113,10 +118,18 @@ class Chooser:
             model = self._fitted(engine, {"capacity": capacity}, seen, Share(done=self.ahead) if is_first else None)
             made = self.preparation.encode(model.sample(SAMPLED_ROWS))
             seed = self.seed % 2**32
-            scores.append((_gate_like_dcr(seen, unseen, made, seed), detection(unseen, made, seed=seed).value))
-        mean_dcr, mean_detection = np.mean(scores, axis=0).round(3).tolist()
-        trial = Trial(engine=engine, capacity=capacity, dcr=min(mean_dcr, 1), detection=mean_detection)
+            distance, realism = _gate_like_dcr(seen, unseen, made, seed), detection(unseen, made, seed=seed).value
+            scores.append((distance, realism, self._copies(model, seen, unseen, made)))
+        distance, realism, copies = np.mean(scores, axis=0).round(4).tolist()
+        trial = Trial(engine=engine, capacity=capacity, dcr=min(distance, 1), detection=realism, copies=max(copies, 0))
         return trial, model if len(unseen) <= SPARE_SHARE * len(self.train) else None
+
+    def _copies(self, model: Engine, seen: Encoded, unseen: Encoded, made: Encoded) -> float:
+        """The excess of exact copies that is likely at the least. Where rows have few values, DCR doesn't show it."""
+        if not np.isin(hash_rows(made.values), hash_rows(seen.values)).any():
+            return 0.0
+        made = self.preparation.encode(model.sample(min(len(self.train), MOST_SAMPLED_ROWS)))
+        return of_smaller_table(exact_copies(Population.of(seen, unseen), made, COPIES_ERROR), len(seen), len(made)).low
 
     @cached_property
     def _splits(self) -> list[tuple[Encoded, Encoded]]:
@@ -146,7 +159,9 @@ class Chooser:
 
     def _privacy_slack(self, trial: Trial) -> float:
         margin = SMALL_DCR_MARGIN if len(self.train) <= HALVED_ROWS else DCR_MARGIN
-        return trial.dcr - min(self.limits.dcr.min + margin, (self.limits.dcr.min + 2) / 3)
+        slack = trial.dcr - min(self.limits.dcr.min + margin, (self.limits.dcr.min + 2) / 3)
+        too_many = trial.copies - self.limits.exact_copies.max / 2
+        return min(slack, -COPIES_WEIGHT * too_many) if too_many > 0 else slack
 
     def _realism_slack(self, trial: Trial) -> float:
         return self.limits.detection.max - DETECTION_MARGIN - trial.detection

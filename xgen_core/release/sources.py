@@ -71,7 +71,9 @@ def read_source(
     if path.is_file() and (source.table or source.query):
         raise InputError(f"{path.name} is not a SQLite database. Remove `table` and `query`.")
     codes = [name for name, declared in (columns or {}).items() if _is_code(declared)]
-    return read_file(path, sheet=source.sheet, as_text=untyped, codes=codes, decimal=source.decimal, names=columns or ())
+    return read_file(
+        path, sheet=source.sheet, as_text=untyped, codes=codes, decimal=source.decimal, names=columns or ()
+    )
 
 
 def _is_code(declared: ColumnOptions) -> bool:

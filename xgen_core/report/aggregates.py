@@ -49,10 +49,11 @@ def summarise(evidence: Evidence, verdict: Verdict) -> TableCharts:
 
 
 def _columns(preparation: Preparation, real: Encoded, made: Encoded) -> list[tuple[ColumnChart, Integers, Integers]]:
-    """Each feature's chart, and the bar that each real and synthetic row is in."""
+    """Each feature's chart, in the source's order, and the bar that each real and synthetic row is in."""
     real_people, made_people = (People.in_table(rows, preparation.min_count) for rows in (real, made))
     found = []
-    for at, feature in enumerate(real.features):
+    place = {column.name: at for at, column in enumerate(preparation.table_schema.columns)}
+    for at, feature in sorted(enumerate(real.features), key=lambda it: place[it[1].column]):
         column, _ = preparation.locate(feature.column, "columns")
         seconds = isinstance(column, Elapsed) or feature.name == f"{feature.column} (time of day)"
         groups = group(feature, real.values[at], real_people, partial(preparation.describe, at), seconds=seconds)

@@ -15,6 +15,7 @@ class EngineTrial(_Record):
     capacity: float
     dcr: float
     detection: float
+    copies: float = 0
 
 
 class Exposure(_Record):

@@ -26,8 +26,8 @@ def complete(links: Sequence[Link], features: Sequence[Feature], values: Floats,
     for turn in range(-1, _GROUPS * _SWEEPS):
         free = gaps if turn < 0 else gaps & (group == turn % _GROUPS)
         # A block's work starts at its earliest gap.
-        wanting = np.argsort(free.argmax(axis=0), kind="stable")
-        wanting = wanting[free.any(axis=0)[wanting]]
+        wanting = np.flatnonzero(free.any(axis=0))
+        wanting = wanting[np.argsort(free[:, wanting].argmax(axis=0), kind="stable")]
         for start in range(0, len(wanting), _BLOCK_ROWS):
             rows = wanting[start : start + _BLOCK_ROWS]
             own_keys = subkeys(keys[rows], turn + 2)
