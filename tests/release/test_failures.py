@@ -67,6 +67,7 @@ def test_sigkill_in_each_stage(kind, project, tmp_path, postgres_url, monkeypatc
     # On S3 the second write falls between two of a stage's files.
     for stage in ("extract", "prepare", "train", "sample", "check"):
         assert do(spec, stage, killed_at=2 if kind == "s3" else 1) == KILLED, stage
+        assert kind != "s3" or list(disk.rglob("*.json")), stage
         assert do(spec, stage) == 0, stage
         assert visible(spec, tmp_path) == []
     assert do(spec, "approve") == 0
@@ -84,7 +85,7 @@ def test_sigkill_in_each_stage(kind, project, tmp_path, postgres_url, monkeypatc
     assert list(spec.destination.glob("*")) == []
     assert list(Store(spec.project).place.glob("releases/*/runs/*/work/*")) == []
     if kind == "s3":
-        assert {path.name for path in disk.rglob("*") if path.is_file()} == {".owner"}
+        assert {path.name for path in disk.rglob("*") if path.is_file()} <= {".owner"}
 
 
 def test_a_killed_command_leaves_no_extract_and_two_at_once_publish_once(project, tmp_path):

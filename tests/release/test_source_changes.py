@@ -17,7 +17,7 @@ PEOPLE = ["person_id", "age", "region", "cost", "weight"]
 
 def release(spec):
     outcome = run_release(spec, approve=lambda candidate: True)
-    assert outcome.status == "published"
+    assert outcome.status == "published", outcome.candidate.verdict.failures
     return outcome
 
 
@@ -61,7 +61,9 @@ def test_the_approver_sees_added_and_omitted_columns_and_notes(published):
     frame = published.people().assign(smokes=["yes", "no", "no"] * 500, diagnosis="x").astype({"cost": str})
     frame.loc[9, "cost"] = "about 12"
     published.save(frame)
-    outcome = release(published.spec({"columns": {"smokes": "category"}, "omit": ["diagnosis"]}))
+    # The same people again: at full capacity, two versions' near copies can add up past the limit.
+    engine = {"name": "ar", "parameters": {"capacity": 0.15}}
+    outcome = release(published.spec({"columns": {"smokes": "category"}, "omit": ["diagnosis"], "engine": engine}))
     assert list(pd.read_parquet(outcome.path / "people.parquet")) == [*PEOPLE, "smokes"]
     context = outcome.candidate.context
     assert all(name in " ".join(context.spec_changes) for name in ("smokes", "diagnosis"))
