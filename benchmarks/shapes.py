@@ -46,7 +46,8 @@ def many_labels(rows: int = 1_000_000, labels: int = 100_000) -> pd.DataFrame:
 
 def with_patients(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A parent of a few of the columns, and the other columns as its children: five each, on average."""
-    owners = np.random.default_rng(4).integers(0, max(len(frame) // 5, 700), len(frame))
+    owners = np.random.default_rng(4).integers(0, max(len(frame) // 5, 800), len(frame))
+    owners[:800] = np.arange(800)  # Enough for the gate, in the smallest table.
     own = [name for name in ("full_name", "born", "label_2", "label_3") if name in frame]
     children = frame.assign(stay_id=frame["patient_id"], patient_id=owners)
     return children.drop_duplicates("patient_id")[["patient_id", *own]], children.drop(columns=own)
