@@ -39,7 +39,7 @@ class Definition(Generic[Seen_contra]):
     """An estimate is held to the bound of the same name in `Limits`.
 
     With `only_if_shown`, a maximum is broken only when the whole interval lies above it. To say why there is no
-    answer, `run` raises an `InputError`.
+    answer, `run` raises an `InputError`. A check that `goes_first` does work that others would only wait for.
     """
 
     name: str
@@ -50,3 +50,4 @@ class Definition(Generic[Seen_contra]):
     unit: Literal["score", "share", "count"] = "score"
     only_if_shown: bool = False
     question: Question = "whole"
+    goes_first: bool = False

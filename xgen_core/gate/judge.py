@@ -22,7 +22,9 @@ Seen = TypeVar("Seen", bound=Rows)
 def run_checks(definitions: Sequence[Definition[Seen]], evidence: Seen, limits: Limits) -> Verdict:
     # Warnings can quote cells. Their filters are shared by all threads, so they are set here, around all the checks.
     with warnings.catch_warnings(action="ignore"):
-        return Verdict(checks=map_in_threads(lambda it: run_check(it, evidence, limits), definitions, evidence.n_jobs))
+        run = partial(run_check, evidence=evidence, limits=limits)
+        first = {it.name: run(it) for it in definitions if it.goes_first}
+        return Verdict(checks=map_in_threads(lambda it: first.get(it.name) or run(it), definitions, evidence.n_jobs))
 
 
 def run_check(definition: Definition[Seen], evidence: Seen, limits: Limits) -> Check:

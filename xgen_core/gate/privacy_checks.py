@@ -81,6 +81,7 @@ PRIVACY_CHECKS: tuple[Definition[Rows], ...] = (
         _near_copies,
         "Real rows that reappear barely changed, beyond what chance gives.",
         _MEMORISED,
+        goes_first=True,
         unit="share",
         only_if_shown=True,
         question="safe",

@@ -13,7 +13,7 @@ from scipy.stats import norm
 from xgen_core.metrics.estimates import Estimate, Flags, Z, difference, proportion
 from xgen_core.metrics.matches import TOLERANCE
 from xgen_core.metrics.neighbours import Gower
-from xgen_core.metrics.rows import Population, choose
+from xgen_core.metrics.rows import Population, choose, only_columns
 from xgen_core.tables.encoded import Encoded, Integers
 
 TARGETS = 2_000
@@ -39,7 +39,7 @@ def attribute_inference(
     for secret in chosen:
         known = [name for name in columns if name != secret]
         nearest = _nearest(population, targets.rows, synthetic, known, n_jobs)
-        right = _guessed(*(_only(rows, [secret]) for rows in (targets.rows, synthetic.take(nearest))))
+        right = _guessed(*(only_columns(rows, [secret]) for rows in (targets.rows, synthetic.take(nearest))))
         risks[secret] = _risk(right, targets.members, tests=len(chosen))
     ranked = sorted(risks, key=lambda name: -risks[name].low)
     return replace(risks[ranked[0]], columns=tuple(name for name in ranked if risks[name].low > 0))
@@ -70,16 +70,11 @@ def _varied_columns(rows: Encoded) -> list[str]:
     return list(dict.fromkeys(feature.column for feature, values in pairs if (values != values[0]).any()))
 
 
-def _only(rows: Encoded, columns: Sequence[str]) -> Encoded:
-    kept = [index for index, feature in enumerate(rows.features) if feature.column in columns]
-    return Encoded(tuple(rows.features[index] for index in kept), rows.values[kept], rows.subjects)
-
-
 def _nearest(
     population: Population, targets: Encoded, synthetic: Encoded, columns: Sequence[str], n_jobs: int | None
 ) -> Integers:
-    gower = Gower.fit(_only(population.rows, columns))
-    return gower.nearest(_only(targets, columns), _only(synthetic, columns), n_jobs=n_jobs)[1]
+    gower = Gower.fit(only_columns(population.rows, columns))
+    return gower.nearest(only_columns(targets, columns), only_columns(synthetic, columns), n_jobs=n_jobs)[1]
 
 
 def _guessed(truth: Encoded, guesses: Encoded) -> Flags:

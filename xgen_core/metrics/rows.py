@@ -1,5 +1,6 @@
 """Sampling, pooling and hashing of encoded rows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,11 @@ def subject_numbers(rows: Encoded) -> Integers:
 
 def subject_count(rows: Encoded) -> int:
     return len(np.unique(rows.subjects))
+
+
+def only_columns(rows: Encoded, columns: Collection[str]) -> Encoded:
+    kept = [index for index, feature in enumerate(rows.features) if feature.column in columns]
+    return Encoded(tuple(rows.features[index] for index in kept), rows.values[kept], rows.subjects)
 
 
 def choose(count: int, most: int, rng: np.random.Generator) -> Integers:

@@ -16,7 +16,7 @@ from xgen_core.metrics.collapse import variety
 from xgen_core.metrics.copies import exact_copies, of_smaller_table
 from xgen_core.metrics.dcr import dcr
 from xgen_core.metrics.detection import detection
-from xgen_core.metrics.rows import Population, subject_numbers
+from xgen_core.metrics.rows import Population, only_columns, subject_numbers
 from xgen_core.release.files import Record
 from xgen_core.release.holdout import HOLDOUT_SHARE
 from xgen_core.release.spec import Engine as EngineSpec
@@ -126,9 +126,12 @@ class Chooser:
 
     def _copies(self, model: Engine, seen: Encoded, unseen: Encoded, made: Encoded) -> float:
         """The excess of exact copies that is likely at the least. Where rows have few values, DCR doesn't show it."""
+        # A parent's numbers of children aren't in its own table, and would hide that table's copies.
+        published = {feature.column for feature in (self.whole[0] if self.whole else self.preparation).features}
+        seen, unseen, made = (only_columns(rows, published) for rows in (seen, unseen, made))
         if not np.isin(hash_rows(made.values), hash_rows(seen.values)).any():
             return 0.0
-        made = self.preparation.encode(model.sample(min(len(self.train), MOST_SAMPLED_ROWS)))
+        made = only_columns(self.preparation.encode(model.sample(min(len(self.train), MOST_SAMPLED_ROWS))), published)
         return of_smaller_table(exact_copies(Population.of(seen, unseen), made, COPIES_ERROR), len(seen), len(made)).low
 
     @cached_property
