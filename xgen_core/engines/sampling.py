@@ -10,7 +10,7 @@ import numpy as np
 from xgen_core.engines.noise import Keys, row_keys
 from xgen_core.errors import InputError
 from xgen_core.tables.conditions import Condition
-from xgen_core.tables.encoded import Floats, hash_rows
+from xgen_core.tables.encoded import Floats, Integers, hash_rows
 from xgen_core.tables.protection import Mask
 from xgen_core.tables.shares import Stratum
 
@@ -96,6 +96,12 @@ def fewer_repeats(share: float) -> Condition:
     return Condition("repeats", passes, remembers=True)
 
 
+def rows_by_stratum(strata: Sequence[Stratum], count: int) -> Integers:
+    """They add up to `count`. With no strata, all the rows are in one."""
+    bounds = np.cumsum([0.0, *([stratum.share for stratum in strata] or [1.0])])
+    return np.asarray(np.diff(np.rint(bounds / bounds[-1] * count)), np.int64)
+
+
 def batches(
     draw: Draw,
     key: np.uint64,
@@ -109,8 +115,7 @@ def batches(
     keys = row_keys(~key, 0, len(strata) + 1)
     streams = [Stream(draw, keys[at], [*conditions, it.condition], size) for at, it in enumerate(strata)]
     streams = streams or [Stream(draw, key, conditions, size, ahead)]
-    bounds = np.cumsum([0.0, *(stratum.share for stratum in strata)] if strata else [0.0, 1.0])
-    left = np.diff(np.rint(bounds / bounds[-1] * count)).astype(np.int64)
+    left = rows_by_stratum(strata, count)
     for first in range(0, max(count, 1), size):
         rows = min(size, count - first)
         quotas = np.diff(np.cumsum([0, *left]) * rows // max(left.sum(), 1))

@@ -14,6 +14,7 @@ from xgen_core.gate.limits import Limits
 from xgen_core.gate.verdict import Check
 from xgen_core.metrics.estimates import Estimate
 from xgen_core.metrics.pooling import Marks, Pool
+from xgen_core.metrics.rows import only_columns
 from xgen_core.tables.encoded import Encoded, Integers
 from xgen_core.tables.preparation import Preparation
 
@@ -80,5 +81,4 @@ def encode_earlier(preparation: Preparation, frame: pd.DataFrame) -> Encoded:
 
 def narrowed(real: Encoded, like: Encoded) -> Encoded:
     """Real rows in the columns of an earlier version."""
-    columns = {feature.column for feature in like.features}
-    return replace(real, features=like.features, values=real.values[[it.column in columns for it in real.features]])
+    return only_columns(real, {feature.column for feature in like.features})

@@ -13,7 +13,7 @@ from scipy.stats import norm
 from xgen_core.metrics.estimates import Estimate, Flags, Z, difference, proportion
 from xgen_core.metrics.matches import TOLERANCE
 from xgen_core.metrics.neighbours import Gower
-from xgen_core.metrics.rows import Population, choose, only_columns
+from xgen_core.metrics.rows import Population, choose, one_row_each, only_columns
 from xgen_core.tables.encoded import Encoded, Integers
 
 TARGETS = 2_000
@@ -57,8 +57,7 @@ def linkability(population: Population, synthetic: Encoded, *, seed: int, n_jobs
 
 def _targets(population: Population, rng: np.random.Generator) -> Population:
     """One row each of up to `TARGETS` subjects a side, so that the attacks are independent trials."""
-    order = rng.permutation(len(population.rows))
-    rows = order[np.unique(population.rows.subjects[order], return_index=True)[1]]
+    rows = one_row_each(population.rows, rng)
     sides = rows[population.members[rows]], rows[~population.members[rows]]
     rows = np.concatenate([side[choose(len(side), TARGETS, rng)] for side in sides])
     return Population(population.rows.take(rows), population.members[rows])

@@ -5,7 +5,7 @@ from scipy.special import bdtrc
 from scipy.stats import hypergeom
 
 from xgen_core.metrics.neighbours import Gower
-from xgen_core.metrics.rows import choose
+from xgen_core.metrics.rows import choose, one_row_each
 from xgen_core.tables.encoded import Encoded, hash_rows
 
 # There is an overlap if over this share of the holdout takes part in it, and chance gives as much this rarely.
@@ -37,6 +37,5 @@ def shadows_train(train: Encoded, holdout: Encoded, *, seed: int) -> bool:
 
 
 def _a_row_each(rows: Encoded, rng: np.random.Generator) -> Encoded:
-    order = rng.permutation(len(rows))
-    firsts = order[np.unique(rows.subjects[order], return_index=True)[1]]
+    firsts = one_row_each(rows, rng)
     return rows.take(firsts[choose(len(firsts), MAX_SUBJECTS, rng)])

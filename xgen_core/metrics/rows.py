@@ -47,6 +47,12 @@ def sample_rows(rows: Encoded, most: int, rng: np.random.Generator) -> Encoded:
     return rows if len(rows) <= most else rows.take(choose(len(rows), most, rng))
 
 
+def one_row_each(rows: Encoded, rng: np.random.Generator) -> Integers:
+    """The number of one row of each subject, picked at random."""
+    order = rng.permutation(len(rows))
+    return order[np.unique(rows.subjects[order], return_index=True)[1]]
+
+
 def sample_subjects(rows: Encoded, size: int, rng: np.random.Generator) -> Encoded:
     """`size` rows of randomly chosen subjects, each whole but perhaps the last."""
     turns = rng.permutation(len(rows))[subject_numbers(rows)]

@@ -13,7 +13,7 @@ from xgen_core.engines.noise import Keys, row_keys
 from xgen_core.engines.obeying.construction import Construction
 from xgen_core.engines.obeying.trying import claiming, first_that_fit
 from xgen_core.engines.obeying.uniqueness import Uniques
-from xgen_core.engines.sampling import Draw, Stream
+from xgen_core.engines.sampling import Draw, Stream, rows_by_stratum
 from xgen_core.errors import InputError
 from xgen_core.tables.conditions import Condition
 from xgen_core.tables.encoded import Encoded, Floats, Integers
@@ -49,8 +49,7 @@ class SubjectRows:
         row_key, *keys = row_keys(~key, 0, len(strata) + 1)
         streams = [Stream(self.draw, own, it, self.size) for own, it in zip(keys, tests, strict=False)]
         streams = streams or [Stream(self.draw, key, plain, self.size, ahead)]
-        bounds = np.cumsum([0.0, *([it.share for it in strata] or [1.0])])
-        left, first, in_vain = np.diff(np.rint(bounds / bounds[-1] * count)).astype(np.int64), 0, 0
+        left, first, in_vain = rows_by_stratum(strata, count), 0, 0
         while left.any():
             subjects = self._subjects(first, min(max(int(left.sum()), in_vain), self.size))
             keys_of_rows, wanted = row_keys(row_key, first, len(subjects)), int(left.sum())
